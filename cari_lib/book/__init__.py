@@ -1,0 +1,6 @@
+"""What the chapters share: parameters, prose, tables and figures. Needs the `book` extra."""
+
+from cari_lib.book.display import say, show_figure, show_source, show_table, verdict
+from cari_lib.book.parameters import begin_chapter
+
+__all__ = ["begin_chapter", "say", "show_figure", "show_source", "show_table", "verdict"]

@@ -1,0 +1,61 @@
+"""Outputs that read the same in a notebook and in the HTML book."""
+
+import inspect
+import io
+import textwrap
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.display import Code, Markdown, display
+from matplotlib.figure import Figure
+
+__all__: list[str] = []
+
+DOTS_PER_INCH = 160
+
+
+def say(text: str) -> None:
+    """Show Markdown that was computed, so that the prose follows the numbers."""
+    display(Markdown(inspect.cleandoc(text)))
+
+
+def verdict(claim: str, holds: bool, evidence: str) -> bool:
+    """Announce the outcome of a check, and return it for the chapter's closing asserts."""
+    say(f"> **{claim}: {'passes' if holds else 'fails'} the check.** {' '.join(evidence.split())}")
+    return bool(holds)
+
+
+def show_source(*definitions: Any) -> None:
+    """Show functions or classes as the library has them."""
+    source = "\n\n".join(textwrap.dedent(inspect.getsource(item)) for item in definitions)
+    display(Code(source, language="python"))
+
+
+def show_figure(figure: Figure, caption: str, *, alt: str) -> None:
+    """Show a figure. The caption states its finding; `alt` describes it to a screen reader."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=DOTS_PER_INCH, facecolor="white")
+    plt.close(figure)
+    options = {"alt": " ".join(alt.split()), "width": round(100 * figure.get_figwidth())}
+    display({"image/png": image.getvalue()}, metadata={"image/png": options}, raw=True)
+    say(f"**Figure.** {' '.join(caption.split())}")
+
+
+def show_table(table: pd.DataFrame, caption: str = "", *, digits: int = 3) -> None:
+    """Show a table whose cells are Markdown, with its index if that has a name."""
+    if any(name is not None for name in table.index.names):
+        table = table.reset_index()
+
+    def line(cells: Any) -> str:
+        return "| " + " | ".join(_cell_text(cell, digits) for cell in cells) + " |"
+
+    rule = ["--:" if pd.api.types.is_numeric_dtype(kind) else ":--" for kind in table.dtypes]
+    lines = [line(table.columns), line(rule), *map(line, table.itertuples(index=False))]
+    say("\n".join(lines) + (f"\n\n**Table.** {' '.join(caption.split())}" if caption else ""))
+
+
+def _cell_text(cell: Any, digits: int) -> str:
+    if isinstance(cell, float):
+        return "–" if pd.isna(cell) else f"{cell:z.{digits}f}"
+    return str(cell).replace("|", r"\|")
