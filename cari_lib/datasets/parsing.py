@@ -1,0 +1,93 @@
+"""Read a table of whole numbers from text, and name the line at fault when that fails."""
+
+import codecs
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+__all__: list[str] = []
+
+LARGEST = 2**53  # beyond it a float no longer holds every whole number
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Lines of `fields` values after `header` lines; `keep` picks the fields that are read."""
+
+    fields: int
+    delimiter: str | None = None
+    header: int = 0
+    keep: tuple[int, ...] | None = None
+    # The name, lowest and highest value of each field that is read, if they are to be checked.
+    ranges: tuple[tuple[str, int, int], ...] = ()
+
+
+def decode_lines(content: bytes) -> list[str]:
+    """Split into lines, whichever line ends and byte-order mark an editor has left."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").splitlines()
+
+
+def parse_numbers(content: bytes, layout: Layout) -> np.ndarray:
+    """Return the table as int64, skipping blank lines; a ValueError says what is malformed."""
+    lines = decode_lines(content)
+    filled = [index for index, line in enumerate(lines) if line.strip()][layout.header :]
+    if not filled:
+        raise ValueError("it holds no rows")
+    rows = [lines[index] for index in filled]
+    table = _parse_rows(rows, layout)
+    if table is None:
+        row = _find_first_bad_row(rows, layout)
+        problem = _describe_bad_row(rows[row], layout)
+        raise ValueError(f"line {filled[row] + 1} {problem}")
+    for (name, low, high), values in zip(layout.ranges, table.T, strict=False):
+        for row in np.flatnonzero((values < low) | (values > high))[:1]:
+            limits = f"at least {low}" if high == LARGEST else f"from {low} to {high}"
+            raise ValueError(
+                f"line {filled[row] + 1} has the {name} {values[row]}, which must be {limits}"
+            )
+    return table
+
+
+def digest_numbers(table: np.ndarray) -> str:
+    """The sha256 of a table's shape and values, which does not depend on how it was saved."""
+    return hashlib.sha256(
+        np.array(table.shape, "<i8").tobytes() + table.astype("<i8").tobytes()
+    ).hexdigest()
+
+
+def _parse_rows(rows: Sequence[str], layout: Layout) -> np.ndarray | None:
+    try:
+        table = np.loadtxt(
+            rows, delimiter=layout.delimiter, usecols=layout.keep, comments=None, ndmin=2
+        )
+    except ValueError:
+        return None
+    is_whole = (table == table.round()) & (np.abs(table) < LARGEST)
+    if not is_whole.all() or (layout.keep is None and table.shape[1] != layout.fields):
+        return None
+    return table.astype(np.int64)
+
+
+def _find_first_bad_row(rows: Sequence[str], layout: Layout) -> int:
+    # Bisection, because NumPy's own message counts rows inconsistently and omits blank lines.
+    low, high = 0, len(rows)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if _parse_rows(rows[low:middle], layout) is None:
+            high = middle
+        else:
+            low = middle
+    return low
+
+
+def _describe_bad_row(row: str, layout: Layout) -> str:
+    values = row.split(layout.delimiter)
+    if len(values) != layout.fields:
+        return f"should have {layout.fields} values but has {len(values)}: {row[:60]!r}"
+    for field in layout.keep or range(layout.fields):
+        if not values[field].strip() or _parse_rows([values[field]], Layout(1)) is None:
+            return f"has {values[field][:60]!r} where a whole number belongs"
+    return f"is not a row of whole numbers: {row[:60]!r}"
