@@ -42,10 +42,12 @@ class SCM:
     """
 
     def __init__(self, /, **mechanisms: Mechanism) -> None:
+        for name, mechanism in mechanisms.items():
+            if not isinstance(mechanism, Mechanism):
+                raise ValueError(f"{name!r} must be given a Mechanism, not {mechanism!r}")
+            for parent in mechanism.parents:
+                check_choice(f"parent of {name!r}:", parent, mechanisms)
         graph = {name: mechanism.parents for name, mechanism in mechanisms.items()}
-        for name, parents in graph.items():
-            for parent in parents:
-                check_choice(f"parent of {name!r}:", parent, graph)
         try:
             self.variables = tuple(TopologicalSorter(graph).static_order())
         except CycleError as error:

@@ -32,7 +32,7 @@ def draw_graph(
     """Draw a node at each position, about one unit apart, and an arrow for each (cause, effect).
 
     Nodes are shaded unless `latent`. A `shifted` node, whose mechanism was intervened on, has its
-    rim and incoming arrows in the accent colour. Arrows in `cut` were removed, and are dotted.
+    rim and incoming arrows in the accent colour. Arrows in `cut` were removed: dotted lines.
     A name is set as maths, upright if it is a word, unless `labels` gives other text for it.
     `bends` curves an arrow to its right, or to its left if negative; 0.3 is a gentle curve.
     """
@@ -64,7 +64,7 @@ def draw_graph(
             positions[effect],
             patchA=nodes[cause],
             patchB=nodes[effect],
-            arrowstyle="-|>",
+            arrowstyle="-" if removed else "-|>",
             mutation_scale=13,
             connectionstyle=f"arc3,rad={bends.get((cause, effect), 0.0)}",
             color=GREY if removed else ACCENT if effect in shifted else INK,
