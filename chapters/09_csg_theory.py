@@ -1,0 +1,1150 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # What CSG can guarantee
+#
+# In the training photographs, wolves stand on snow and huskies on grass. A classifier learns to look
+# at the ground, and then meets a husky in the snow. Can a model that has seen only the first set of
+# photographs tell the animal from its background? And if it can, how much does that help?
+#
+# The causal semantic generative model (CSG) of {cite:t}`liu2021csg` comes with theorems on both
+# questions. After this chapter you will be able to
+#
+# - derive the one lower bound from which CSG's three training objectives follow;
+# - say when a single training domain determines the factor that causes the label;
+# - bound the error in a new domain, and say when an independent prior or unlabelled data reduce it.
+#
+# You need the evidence lower bound (ELBO) and the multivariate normal distribution. Every number is
+# computed on this page, in closed form or by quadrature, in a few seconds.
+#
+# :::{note}
+# We work from the authors' conference poster, which states each theorem in a line or two and has no
+# room for proofs. The precise statements and the proofs here are ours. Where we add an assumption,
+# the full paper may well have it already: a counterexample here concerns a claim *as the poster
+# states it*, and nothing more.
+# :::
+
+# %% tags=["parameters"]
+profile = None
+
+# %%
+from collections.abc import Callable
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from cari_lib.book import begin_chapter, say, show_figure, show_source, show_table, verdict
+from cari_lib.book.graphs import draw_graph
+from cari_lib.book.style import BLUE, GREEN, GREY, INK, ORANGE
+from cari_lib.theory.csg_gaussian import GaussianCSG, fisher_divergence, unit_covariance
+from cari_lib.theory.csg_objective import DiscreteCSG
+from cari_lib.theory.csg_shift import scalar_shift
+
+profile = begin_chapter(profile)
+outcomes = {}  # each claim's verdict, for the closing table
+
+
+def check(claim: str, holds: bool, evidence: str) -> None:
+    outcomes[claim] = verdict(claim, holds, evidence)
+
+
+# %% [markdown]
+# ## The model
+#
+# CSG explains an input $x$ and its label $y$ by latent factors $z = (s, v)$. The **semantic factor**
+# $s$ is what the label is about: the shape of the animal. The **variation factor** $v$ is everything
+# else in the picture: the snow. Both make the input, but only $s$ makes the label:
+#
+# $$
+# p(z, x, y) = p(s, v)\; p(x \mid s, v)\; p(y \mid s).
+# $$
+#
+# The last two terms are *mechanisms*: how a camera turns a scene into pixels, and how a person names
+# a shape. CSG assumes that they are the same everywhere. The *prior* $p(s, v)$ says which scenes get
+# photographed, and it alone changes, to $\tilde p(s, v)$, in the test domain.
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(1, 2, figsize=(5.2, 2.6))
+places = {"c": (0.6, 1.8), "s": (0, 1), "v": (1.2, 1), "y": (0, 0), "x": (1.2, 0)}
+arrows = [("c", "s"), ("c", "v"), ("s", "y"), ("s", "x"), ("v", "x")]
+hidden = ["c", "s", "v"]
+draw_graph(axes[0], places, arrows, latent=hidden, title="Training domain")
+draw_graph(axes[1], places, arrows, latent=hidden, shifted=["s", "v"], title="Test domain")
+show_figure(
+    figure,
+    """Only the joint distribution of $s$ and $v$ changes (orange). They are dependent through
+    the circumstances $c$ in which the data were collected, which the prior sums out. Shaded nodes
+    are observed.""",
+    alt="""Two copies of a graph in which c points to s and v, s points to y and x, and v points
+    to x. In the test domain the arrows into s and v are highlighted.""",
+)
+
+# %% [markdown]
+# The method has three variants. They differ in the prior with which they predict.
+#
+# | Variant | Predicts with | Needs |
+# |:--|:--|:--|
+# | CSG | the training prior $p(s, v)$ | labelled training data |
+# | CSG-ind | the independent prior $p^\perp = p(s)\,p(v)$ | the same |
+# | CSG-DA | a prior fitted to the test domain | unlabelled test inputs as well |
+#
+# Our running example has one number for each factor. Both are standard normal, with correlation
+# $\rho$ in training and $\tilde\rho$ at test time, and
+#
+# $$
+# \begin{aligned}
+# x &= (s, v) + \varepsilon, \quad \varepsilon \sim \mathcal{N}(0, \sigma^2 \mathrm{Id}), \\
+# y &= s + \text{Gaussian noise}.
+# \end{aligned}
+# $$
+#
+# So $x_1$ is a blurred view of the animal, and $x_2$ a blurred view of the snow.
+
+# %%
+rho, noise = 0.8, 0.25
+truth = GaussianCSG(unit_covariance(rho), noise_variance=noise, label_variance=0.1)
+reversed_domain = truth.with_prior(unit_covariance(-rho))
+
+
+# %% tags=["hide-input"]
+def regression(model: GaussianCSG) -> str:
+    return "{:z.3f}\\,x_1 {:+z.3f}\\,x_2".format(*model.coefficients)
+
+
+say(f"""With $\\rho = {rho}$ and $\\sigma^2 = {noise}$, the best prediction in training is
+    ${regression(truth)}$. Where the correlation is reversed it is
+    ${regression(reversed_domain)}$.""")
+
+# %% [markdown]
+# Even the true model looks at the snow, and it is right to: when the animal is blurred, the snow is
+# evidence about it. The mechanisms carry over to a new domain, but the *inference* from $x$ back to
+# $s$ passes through the prior, and does not. The theory is about that gap.
+#
+# ## One bound behind three objectives
+#
+# We would like to maximise $\ln p(x, y)$, which is an intractable integral over $z$. The usual ELBO
+# needs an encoder that sees both $x$ and $y$, and such an encoder is of no use for prediction.
+#
+# CSG keeps one encoder $q(z \mid x)$, meant for the *test* domain, and builds the other from it by
+# reweighting. One factor brings in the label. The other, $w = p(z) / \tilde p(z)$, exchanges the test
+# prior for the training prior:
+#
+# $$
+# \begin{aligned}
+# q_y(z) &= \frac{q(z \mid x)\, w\, p(y \mid s)}{\pi(y \mid x)}, \\
+# \pi(y \mid x) &= \mathbb{E}_q[\, w\, p(y \mid s) \,].
+# \end{aligned}
+# $$
+#
+# :::{prf:theorem} The training bound (the poster's "Method")
+# :label: thm-csg-objective
+#
+# Fix $(x, y)$ and any prior $\tilde p$. Assume that
+#
+# 1. $p(z)$, $\tilde p(z)$, $q(z \mid x)$, $p(x \mid z)$ and $p(y \mid s)$ are positive for every $z$;
+# 2. $p(x, y)$ and $\pi = \pi(y \mid x)$ are finite.
+#
+# Write $a = w\, p(y \mid s)$ and $e = \tilde p(z)\, p(x \mid z) / q(z \mid x)$, and define
+#
+# $$
+# \mathcal{L} = \ln \pi + \frac{1}{\pi}\, \mathbb{E}_q[\, a \ln e \,].
+# $$
+#
+# Then
+#
+# $$
+# \mathcal{L} = \ln p(x, y) - \mathrm{KL}\big(q_y \,\Vert\, p(z \mid x, y)\big).
+# $$
+#
+# So $\mathcal{L} \le \ln p(x, y)$, with equality exactly when $q(z \mid x)$ is the test posterior
+# $\tilde p(z \mid x) \propto \tilde p(z)\, p(x \mid z)$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# By the definition of $\pi$, the function $q_y = q\, a / \pi$ is a density. In the product $a\,e$ the
+# prior $\tilde p$ cancels, and leaves $a\, e = p(z, x, y) / q$. Hence
+#
+# $$
+# \frac{p(z, x, y)}{q_y(z)} = \frac{q\, a\, e}{q\, a / \pi} = \pi\, e .
+# $$
+#
+# Take logarithms and average under $q_y$. The right side gives
+# $\ln \pi + \mathbb{E}_q[a \ln e] / \pi = \mathcal{L}$. On the left,
+# $p(z, x, y) = p(x, y)\, p(z \mid x, y)$ gives $\ln p(x, y)$ minus the stated divergence. (Both sides
+# are $-\infty$ if the divergence is infinite.)
+#
+# The divergence is zero exactly when $q_y = p(z \mid x, y)$ almost everywhere. By the display, that
+# is when $e$ does not depend on $z$, which means $q \propto \tilde p(z)\, p(x \mid z)$.
+# :::
+#
+# The three objectives are three choices of $\tilde p$.
+#
+# - **CSG** takes $\tilde p = p$. Then $w = 1$, and $\ln \pi$ is a classifier's log-likelihood.
+# - **CSG-ind** takes $\tilde p = p^\perp$.
+# - **CSG-DA** learns $\tilde p$, by adding the ordinary ELBO $\mathbb{E}_q[\ln e]$ of the unlabelled
+#   test inputs. That term is also tight at $q = \tilde p(z \mid x)$, so one encoder serves both.
+#
+# In each case the best encoder makes $\mathbb{E}_q[p(y \mid s)]$ equal to $\tilde p(y \mid x)$, and
+# that is how all three predict. To check the theorem, let $s$ and $v$ be one bit each, so that every
+# expectation is a sum of four terms.
+
+# %%
+# One entry for each of (s, v) = 00, 01, 10, 11, at one observed x and y.
+bits = DiscreteCSG(
+    prior=[0.4, 0.1, 0.1, 0.4],
+    input_likelihood=[0.1, 0.4, 0.6, 0.9],
+    label_likelihood=[0.2, 0.2, 0.9, 0.9],
+)
+encoder = np.array([0.1, 0.2, 0.3, 0.4])
+test_priors = {"CSG": bits.prior, "CSG-ind": [0.25] * 4, "CSG-DA": [0.1, 0.4, 0.3, 0.2]}
+show_source(DiscreteCSG.bound)
+
+# %%
+bounds, gaps, tight = np.transpose(
+    [
+        [bits.bound(encoder, p), bits.gap(encoder, p), bits.bound(bits.posterior(p), p)]
+        for p in test_priors.values()
+    ]
+)
+check(
+    "The training bound",
+    np.allclose([bounds + gaps, tight], bits.log_evidence),
+    f"""The three bounds are {bounds[0]:.4f}, {bounds[1]:.4f} and {bounds[2]:.4f}. The largest
+    distance of a bound plus its divergence from $\\ln p(x, y) = {bits.log_evidence:.4f}$ is
+    {abs(bounds + gaps - bits.log_evidence).max():.0e}, and that of a bound at its test posterior
+    is {abs(tight - bits.log_evidence).max():.0e}.""",
+)
+
+# %% [markdown]
+# ### How many samples?
+#
+# In practice the expectations are replaced by averages over draws from the encoder. For an ordinary
+# ELBO one draw is enough. Here it is not, because $\pi$ sits inside a logarithm and a denominator.
+#
+# :::{prf:proposition} The sampled bound
+# :label: prop-csg-samples
+#
+# Keep the assumptions of {prf:ref}`thm-csg-objective`, and add that
+#
+# 3. $z_1, \dots, z_n$ are independent draws from $q(z \mid x)$, and the same draws serve in every
+#    average.
+#
+# With $a_i$ and $e_i$ the values at $z_i$, the estimate of $\mathcal{L}$ is
+#
+# $$
+# \mathcal{L}_n = \ln \Big( \frac1n \sum_i a_i \Big) + \frac{\sum_i a_i \ln e_i}{\sum_i a_i}.
+# $$
+#
+# - **(a)** $\mathcal{L}_1 = \ln [\, p(z_1, x, y) / q(z_1 \mid x) \,]$, whatever $\tilde p$ is.
+# - **(b)** $\mathbb{E}[\mathcal{L}_n] \le \ln p(x, y)$ for every $n$.
+# - **(c)** If $\mathcal{L}$ is finite, $\mathcal{L}_n \to \mathcal{L}$ almost surely.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **(a)** With one draw, $\mathcal{L}_1 = \ln a_1 + \ln e_1$, and $a\, e = p(z, x, y) / q$.
+#
+# **(b)** The second term of $\mathcal{L}_n$ is an average of the $\ln e_i$, with weights that sum
+# to 1. By Jensen's inequality it is at most $\ln (\sum_i a_i e_i / \sum_i a_i)$. So
+#
+# $$
+# \mathcal{L}_n \le \ln \Big( \frac1n \sum_i a_i e_i \Big).
+# $$
+#
+# Each $a_i e_i$ has mean $\int p(z, x, y)\, dz = p(x, y)$. Take expectations, and use Jensen's
+# inequality once more.
+#
+# **(c)** If $\mathcal{L}$ is finite, both $a$ and $a \ln e$ are integrable under $q$. By the strong
+# law of large numbers their averages tend to $\pi > 0$ and $\mathbb{E}_q[a \ln e]$, and
+# $\mathcal{L}_n$ is a continuous function of the two.
+# :::
+#
+# Part (a) matters to anyone who implements the method. With one draw, or with the encoder's mean in
+# place of a draw, the test prior cancels: **CSG and CSG-ind are then the same objective**. With four
+# latent values we can list every possible sample, and so find the estimate's mean exactly.
+
+# %%
+means = pd.DataFrame(
+    {
+        name: {draws: bits.mean_estimate(encoder, prior, draws) for draws in (1, 2, 4, 6, 24)}
+        for name, prior in test_priors.items()
+    }
+)
+
+# %% tags=["hide-input"]
+show_table(
+    pd.concat([means, pd.DataFrame([bounds], ["exact"], means.columns)]).rename_axis("Draws"),
+    "The mean of $\\mathcal{L}_n$ under each variant's test prior, and $\\mathcal{L}$ itself.",
+    digits=4,
+)
+check(
+    "The sampled bound, with shared draws",
+    np.ptp(means.loc[1]) < 1e-12
+    and means.max(axis=None) < bits.log_evidence
+    and (abs(means - bounds).diff().dropna() < 0).all(axis=None),
+    f"""With one draw the three objectives differ by {np.ptp(means.loc[1]):.0e}. With 24 each is
+    within {abs(means.loc[24] - bounds).max():.3f} of its own bound. The largest mean is
+    {means.max(axis=None):.4f}, against $\\ln p(x, y) = {bits.log_evidence:.4f}$.""",
+)
+
+# %% [markdown]
+# The proof of (b) needs the weights to sum to 1, and they do not if $\pi$ is estimated from draws of
+# its own. Densities of images are often far above 1, so we try that with a larger $p(x \mid z)$.
+
+# %%
+sharp = DiscreteCSG(bits.prior, 100 * bits.input_likelihood, bits.label_likelihood)
+together, apart = (
+    sharp.mean_estimate(encoder, test_priors["CSG-ind"], draws=2, shared=shared)
+    for shared in (True, False)
+)
+check(
+    "The sampled bound, with separate draws",
+    apart <= sharp.log_evidence,
+    f"""Here $\\ln p(x, y) = {sharp.log_evidence:.3f}$. Two shared draws give {together:.3f} on
+    average, and two separate pairs give {apart:.3f}.""",
+)
+
+# %% [markdown]
+# ## Does fitting the data find the semantic factor?
+#
+# Suppose that training succeeds, and a learned model $(p_\theta, f_\theta, g_\theta)$ has exactly the
+# true $p(x, y)$. From here on the input is $x = f(z) + \varepsilon$ with $f$ invertible, and
+# $g(s) = \mathbb{E}[y \mid s]$. For a class label, take $y$ one-hot, so that $g(s)$ lists the class
+# probabilities.
+#
+# We cannot expect the model to use our coordinates. A scene $z$ has the noiseless image $f(z)$, which
+# the model encodes as
+#
+# $$
+# \Phi(z) = f_\theta^{-1}(f(z)).
+# $$
+#
+# The model **identifies the semantic factor** if $\Phi_s$, the semantic part of $\Phi(s, v)$, does
+# not depend on $v$: change the snow, and the model's idea of the animal stays put.
+#
+# As the poster states it, a model that fits the data does so, provided that the noise is additive,
+# $f$ is invertible, $\ln p(s, v)$ is bounded, and the noise either tends to zero or has a
+# characteristic function that is non-zero almost everywhere. The authors' idea is that a husky is
+# *sometimes* seen in the snow, and a model that mixes snow into $s$ gets those pictures wrong.
+#
+# No density on all of $\mathbb{R}^d$ has a bounded logarithm, so we read that condition as "the prior
+# is positive everywhere". Two further conditions are needed, and a small example shows each.
+#
+# ### Two models that fit and do not identify
+#
+# First, a model can be wrong about how much of the input is noise. We fit the running example twice
+# from its covariance alone, once with the true noise and once with less. The *leak* is how far
+# $\Phi_s$ moves when $v$ moves by one unit.
+
+# %%
+fitted = GaussianCSG.fit(truth.covariance, noise_variance=noise)
+twin = GaussianCSG.fit(truth.covariance, noise_variance=0.05)
+check(
+    "Identifiability, if the noise may differ",
+    not np.allclose(twin.covariance, truth.covariance) or twin.leak(truth) < 1e-9,
+    "The twin's semantic factor is ${:.1f}\\,s {:+.1f}\\,v$".format(*twin.latent_map(truth)[0])
+    + f""", and its covariance of $(x, y)$ is within
+    {abs(twin.covariance - truth.covariance).max():.0e} of the true one.""",
+)
+
+# %% [markdown]
+# The twin takes some of the blur for real variety among scenes. Its own $s$ must then do part of the
+# denoising, and denoising uses the snow. The poster names a single noise, and may well mean that both
+# models share it; the example shows that they must.
+#
+# Second, $s$ can have room to spare. Let $s = (s_1, s_2)$, where the label reads $s_1$ only. Then
+# $s_2$ and $v$ can change places, and no data will notice.
+
+# %%
+roomy = GaussianCSG(np.eye(3), noise, label_variance=0.1, readout=[1, 0])
+swapped = roomy.recoded([[1, 0, 0], [0, 0, 1], [0, 1, 0]])
+check(
+    "Identifiability, as the poster states it",
+    not np.allclose(swapped.covariance, roomy.covariance) or swapped.leak(roomy) < 1e-9,
+    f"""The two models have the same noise, their covariances of $(x, y)$ differ by
+    {abs(swapped.covariance - roomy.covariance).max():g}, and the leak is
+    {swapped.leak(roomy):g}.""",
+)
+
+# %% [markdown]
+# The same swap works for a prior that is uniform on a cube, whose logarithm really is bounded.
+#
+# The argument has two steps, and each example breaks one. We *remove the noise*, to learn the
+# expected label of each noiseless image: that needs both models to remove the same noise. Then we
+# *read $s$ off the expected label*: that needs different values of $s$ to give different labels.
+#
+# ### The theorem
+#
+# :::{prf:theorem} Semantic identifiability
+# :label: thm-csg-identifiability
+#
+# Let the true model and a learned one both have latent factors in $\mathbb{R}^d$, and the same
+# $p(x, y)$, with $\mathbb{E}\lVert y \rVert < \infty$. Assume that
+#
+# 1. in each, $x = f(z) + \varepsilon$, where $f$ is a continuous bijection of $\mathbb{R}^d$ with a
+#    continuous inverse, and $\varepsilon$ is independent of $(z, y)$;
+# 2. $\varepsilon$ has the same distribution in both, and its characteristic function is non-zero
+#    almost everywhere (as for Gaussian noise, or none);
+# 3. the true prior has a positive density, and $g$ and $g_\theta$ are continuous.
+#
+# Then $\Phi$ carries the true prior to the learned one, and for every $(s, v)$
+#
+# $$
+# g_\theta(\Phi_s(s, v)) = g(s).
+# $$ (eq-csg-same-label)
+#
+# If, in addition,
+#
+# 4. $g_\theta$ is injective,
+#
+# then $\Phi_s(s, v)$ does not depend on $v$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Write $u = f(z)$ for the noiseless input, $P$ for its distribution, and $G(u)$ for $g$ applied to
+# the semantic part of $f^{-1}(u)$. Then $G$ is continuous, and $G(u) = \mathbb{E}[y \mid u]$ is
+# integrable. Define $P_\theta$ and $G_\theta$ likewise.
+#
+# **Remove the noise.** Let $\chi(\omega) = \mathbb{E}[e^{i \omega^\top \varepsilon}]$. Since
+# $\varepsilon$ is independent of $(u, y)$,
+#
+# $$
+# \begin{aligned}
+# \mathbb{E}[e^{i \omega^\top x}] &= \chi(\omega) \int e^{i \omega^\top u}\, dP, \\
+# \mathbb{E}[y\, e^{i \omega^\top x}] &= \chi(\omega) \int e^{i \omega^\top u}\, G\, dP .
+# \end{aligned}
+# $$
+#
+# The left sides depend only on $p(x, y)$, and by assumption 2 the models share $\chi$. So they share
+# both integrals wherever $\chi \ne 0$. That set is dense and the integrals are continuous in
+# $\omega$, so they share them everywhere. A finite signed measure is determined by its Fourier
+# transform. Hence $P = P_\theta$, and $G\, dP = G_\theta\, dP$ in each coordinate of $y$.
+#
+# The first equality says that $f(z)$ is distributed as the learned model's noiseless input. Applying
+# $f_\theta^{-1}$ shows that $\Phi(z)$ has the learned prior. The second says that $G = G_\theta$
+# outside a set of $P$-probability zero.
+#
+# **Extend to every point.** The set where $G \ne G_\theta$ is open, since both are continuous. Its
+# preimage under $f$ is open too, and has prior probability zero. By assumption 3 it is empty. So
+# $G_\theta(f(z)) = G(f(z))$ for every $z$, which is {eq}`eq-csg-same-label`.
+#
+# **Read off $s$.** For any $v$ and $v'$, {eq}`eq-csg-same-label` gives
+# $g_\theta(\Phi_s(s, v)) = g_\theta(\Phi_s(s, v'))$. By assumption 4 the two arguments are equal.
+# :::
+#
+# To check it, we draw linear models with random priors and mixing matrices, and fit each from its
+# covariance and its noise variance alone.
+
+# %%
+rng = np.random.default_rng(0)
+
+
+def random_prior() -> np.ndarray:
+    return np.cov(rng.normal(size=(4, 8)))
+
+
+models = [
+    GaussianCSG(random_prior(), rng.uniform(0.05, 1), 0.1, mixing=rng.normal(size=(4, 4)))
+    for _ in range(100)
+]
+fits = [GaussianCSG.fit(model.covariance, model.noise_variance) for model in models]
+worst_leak = max(fit.leak(model) for fit, model in zip(fits, models, strict=True))
+check(
+    "Identifiability, with shared noise and injective $g$",
+    worst_leak < 1e-6,
+    f"The largest leak in {len(models)} random models is {worst_leak:.0e}.",
+)
+
+# %% [markdown]
+# Assumption 4 is a strong one for classifiers. The probabilities of $K$ classes have $K - 1$ degrees
+# of freedom, and no continuous map into fewer dimensions is injective. With two classes, the theorem
+# covers only a one-dimensional $s$. Fortunately the results on prediction below do not need it.
+#
+# ### When the noise is only small
+#
+# The poster's other route lets the noise tend to zero. The running example shows what that buys: a
+# mistake about a small noise is a small mistake.
+#
+# :::{prf:proposition} The leak under a mistaken noise
+# :label: prop-csg-leak
+#
+# Assume that
+#
+# 1. the true model is the running example, with $\lvert\rho\rvert < 1$;
+# 2. the learned model is linear and Gaussian, with $g_\theta(s) = s$ and the true $p(x, y)$;
+# 3. its noise has covariance $(\sigma^2 - \eta)\, \mathrm{Id}$, where $0 \le \eta \le \sigma^2$.
+#
+# Then its leak is
+#
+# $$
+# \frac{\eta\, \lvert\rho\rvert}{(1 + \eta)^2 - \rho^2}
+# \le \frac{\sigma^2 \lvert\rho\rvert}{1 - \rho^2}.
+# $$
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Let $\Sigma$ be the true prior's covariance. To match the covariance of $x$, the learned noiseless
+# input $u$ must have covariance $\Sigma + \eta\, \mathrm{Id}$. The learned $s$ is a linear function
+# $k^\top u$, and since $f$ is the identity, $\Phi_s(s, v) = k_1 s + k_2 v$. To match the covariance
+# of $x$ with $y$, we need
+#
+# $$
+# \begin{pmatrix} 1 + \eta & \rho \\ \rho & 1 + \eta \end{pmatrix} k
+# = \begin{pmatrix} 1 \\ \rho \end{pmatrix}.
+# $$
+#
+# By Cramer's rule, $k_2 = \eta \rho / ((1 + \eta)^2 - \rho^2)$. For the inequality, use
+# $\eta \le \sigma^2$ in the numerator and $\eta \ge 0$ in the denominator.
+# :::
+
+# %%
+missed = np.array([0.2, 0.02, 0.002])
+leaks = [GaussianCSG.fit(truth.covariance, noise - eta).leak(truth) for eta in missed]
+check(
+    "The leak under a mistaken noise",
+    np.allclose(leaks, missed * rho / ((1 + missed) ** 2 - rho**2)),
+    "At $\\eta$ = {}, {} and {} the fits leak {:.4f}, {:.4f} and {:.4f}.".format(*missed, *leaks),
+)
+
+# %% [markdown]
+# The bound grows without limit as $\lvert\rho\rvert \to 1$. The rarer the huskies in the snow, the
+# better we must know the noise.
+#
+# ### What identification does not say
+#
+# The theorem assumes that the world *is* a CSG, in which nothing in $x$ is an effect of the label.
+# The data cannot confirm that: see {prf:ref}`thm-no-free-causes` in
+# [the chapter on minimal sufficient causes](02_minimal_sufficient_causes.ipynb). Take the chain
+# $\mathrm{pa} \to y \to \mathrm{dc}$ with unit noises, and fit a CSG to $x = (\mathrm{pa}, \mathrm{dc})$.
+
+# %%
+chain = np.array([[1, 0, 0], [1, 1, 1], [1, 1, 0]])  # pa, dc and y as sums of three noises
+misled = GaussianCSG.fit(chain @ chain.T, noise_variance=0)
+misled_weights = np.linalg.inv(misled.mixing)[0]
+say(f"""The fit reproduces the covariance to {abs(misled.covariance - chain @ chain.T).max():.0e}.
+    Its "cause" of the label is
+    $s = {misled_weights[0]:.1f}\\,\\mathrm{{pa}} + {misled_weights[1]:.1f}\\,\\mathrm{{dc}}$.""")
+
+# %% [markdown]
+# ## The error in a new domain
+#
+# A model with the true $p(x, y)$ predicts with the training regression $\mathbb{E}[y \mid x]$. The
+# best prediction in the test domain is $\tilde{\mathbb{E}}[y \mid x]$. We measure the distance as
+#
+# $$
+# \mathrm{Err} = \mathbb{E}_{\tilde p(x)}
+# \big\lVert \mathbb{E}[y \mid x] - \tilde{\mathbb{E}}[y \mid x] \big\rVert^2 ,
+# $$
+#
+# which is the squared loss that we suffer beyond the unavoidable.
+#
+# Without noise, $x$ would reveal $z$, the prior would play no part, and the error would be zero. With
+# a little noise, inference starts at $f^{-1}(x)$ and moves uphill on the log prior, by a step of
+# order $\sigma^2$. Two priors therefore disagree by about $\sigma^2$ times the difference of their
+# *slopes*. The mean square of that difference is the **Fisher divergence**,
+#
+# $$
+# D_F(\tilde p \,\Vert\, p) = \mathbb{E}_{\tilde p}
+# \big\lVert \nabla \ln \tilde p(z) - \nabla \ln p(z) \big\rVert^2 .
+# $$
+#
+# This is the authors' insight. As the poster states it, their out-of-distribution (OOD)
+# generalisation theorem is
+#
+# $$
+# \mathrm{Err} \le C\, \sigma^4\, D_F(\tilde p \,\Vert\, p).
+# $$
+#
+# ### A shift that slopes cannot see
+#
+# The poster does not say what $C$ depends on. The argument above suggests the slopes of $f$ and $g$
+# alone, and $C = 1$ when $x = s + \varepsilon$ and $y = s$. Let us try that with two clusters of $s$,
+# equally common in training and nine to one at test time. We need no $v$.
+
+
+# %%
+def two_clusters(right_share: float, centre: float = 3.0) -> Callable:
+    """The log density, up to a constant, of two clusters with variance 1/4."""
+    return lambda s: np.logaddexp(
+        np.log(1 - right_share) - 2 * (s + centre) ** 2,
+        np.log(right_share) - 2 * (s - centre) ** 2,
+    )
+
+
+clusters = {
+    centre: scalar_shift(two_clusters(0.5, centre), two_clusters(0.9, centre), 4.0, points=2001)
+    for centre in (1, 2, 3, 4)
+}
+
+# %% tags=["hide-input"]
+needed = {centre: shift.error / shift.leading_bound for centre, shift in clusters.items()}
+rows = [
+    (f"$\\pm {centre}$", shift.error, f"{shift.leading_bound:.1e}", f"{needed[centre]:.1e}")
+    for centre, shift in clusters.items()
+]
+show_table(
+    pd.DataFrame(rows, columns=["Centres", "Err", "$\\sigma^4 D_F$", "$C$ needed"]),
+    "Two clusters under noise of variance 4. The mechanisms are the same in every row.",
+)
+check(
+    "The OOD bound, with a constant set by the slopes alone",
+    max(needed.values()) <= 1,
+    f"""With centres at $\\pm 3$ the error is {clusters[3].error:.3f}, which is {needed[3]:,.0f}
+    times $\\sigma^4 D_F$.""",
+)
+
+# %% [markdown]
+# Inside a cluster the two log priors differ by a constant, so their slopes agree. They disagree only
+# in the valley, where almost no data lie, and the Fisher divergence is tiny. Yet a noisy input could
+# have come from either cluster, and then their shares matter a great deal.
+#
+# The step that breaks is "inference moves a little way uphill". It is true when the posterior is one
+# narrow bump. In a valley the log prior curves upwards, and if it does so faster than the noise's log
+# density curves down, the posterior can split in two. So we must limit that curvature.
+#
+# ### The theorem
+#
+# :::{prf:theorem} OOD generalisation
+# :label: thm-csg-ood
+#
+# Let two domains share $f$, $g$ and the noise, and have priors $p$ and $\tilde p$ on $\mathbb{R}^d$.
+# Assume that
+#
+# 1. $x = f(z) + \varepsilon$, where $\varepsilon \sim \mathcal{N}(0, \sigma^2 \mathrm{Id})$ is
+#    independent of $(z, y)$, and $\sigma > 0$;
+# 2. $f$ is a bijection of $\mathbb{R}^d$, both $f$ and $f^{-1}$ are continuously differentiable,
+#    $f^{-1}$ is Lipschitz with constant $B$, and $g$ is Lipschitz with constant $B_g$;
+# 3. $p$ and $\tilde p$ are positive and continuously differentiable;
+# 4. under $p$, the log density of $u = f(z)$ is twice continuously differentiable, no eigenvalue of
+#    its Hessian exceeds $\kappa$ anywhere, and $\kappa \sigma^2 < 1$.
+#
+# Then
+#
+# $$
+# \mathrm{Err} \le \frac{B_g^2\, B^4}{(1 - \kappa \sigma^2)^2}\;
+# \sigma^4\, D_F(\tilde p \,\Vert\, p).
+# $$
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# We use two classical inequalities. Let $\mu$ be a density on $\mathbb{R}^d$ such that the Hessian of
+# $-\ln \mu$ is at least $\alpha\, \mathrm{Id}$ everywhere, with $\alpha > 0$. Let $\nu$ be a density
+# with finite second moments, such that $\nu / \mu$ is positive and continuously differentiable.
+# Talagrand's transport inequality (in Otto and Villani's form) and the logarithmic Sobolev inequality
+# (by the Bakry–Émery criterion) say that
+#
+# $$
+# \begin{aligned}
+# W_2^2(\nu, \mu) &\le \frac{2}{\alpha}\, \mathrm{KL}(\nu \,\Vert\, \mu), \\
+# \mathrm{KL}(\nu \,\Vert\, \mu) &\le \frac{1}{2 \alpha}\,
+# \mathbb{E}_\nu \Big\lVert \nabla \ln \frac{\nu}{\mu} \Big\rVert^2 .
+# \end{aligned}
+# $$
+#
+# Here $W_2^2$ is the smallest $\mathbb{E}\lVert U - \tilde U \rVert^2$ over all joint distributions
+# with $U \sim \mu$ and $\tilde U \sim \nu$.
+#
+# **The training posterior is one bump.** Fix $x$. Let $p_u$ and $\tilde p_u$ be the densities of $u$
+# in the two domains, and let $\mu$ and $\nu$ be its posteriors:
+#
+# $$
+# \begin{aligned}
+# \mu(u) &\propto p_u(u)\, e^{-\lVert x - u \rVert^2 / 2\sigma^2}, \\
+# \nu(u) &\propto \tilde p_u(u)\, e^{-\lVert x - u \rVert^2 / 2\sigma^2}.
+# \end{aligned}
+# $$
+#
+# The Gaussian factor gives both finite second moments. By assumption 4, the Hessian of $-\ln \mu$ is
+# at least $\alpha\, \mathrm{Id}$, with $\alpha = (1 - \kappa \sigma^2) / \sigma^2 > 0$.
+#
+# **The posteriors differ as the priors do.** In $\nu / \mu$ the Gaussian factor cancels, and so does
+# the Jacobian determinant of $f^{-1}$. What remains is a constant times $\tilde p(z) / p(z)$ at
+# $z = f^{-1}(u)$, which is positive and continuously differentiable. The Jacobian of $f^{-1}$ has
+# operator norm at most $B$, so by the chain rule
+#
+# $$
+# \Big\lVert \nabla_u \ln \frac{\nu}{\mu} \Big\rVert
+# \le B\, \Big\lVert \nabla_z \ln \frac{\tilde p}{p} \Big\rVert .
+# $$
+#
+# **Close posteriors give close predictions.** Let $G(u)$ be $g$ applied to the semantic part of
+# $f^{-1}(u)$. It is Lipschitz with constant $B_g B$, and the two predictions are $\mathbb{E}_\mu G$
+# and $\mathbb{E}_\nu G$. For any joint distribution of $U \sim \mu$ and $\tilde U \sim \nu$, Jensen's
+# inequality bounds $\lVert \mathbb{E}[G(U) - G(\tilde U)] \rVert^2$ by
+# $B_g^2 B^2\, \mathbb{E}\lVert U - \tilde U \rVert^2$. Take the best such distribution, and apply the
+# two inequalities and the last display:
+#
+# $$
+# \begin{aligned}
+# &\lVert \mathbb{E}_\mu G - \mathbb{E}_\nu G \rVert^2 \le B_g^2 B^2\, W_2^2(\nu, \mu) \\
+# &\qquad \le \frac{B_g^2 B^4}{\alpha^2}\,
+# \mathbb{E}_\nu \Big\lVert \nabla_z \ln \frac{\tilde p}{p} \Big\rVert^2 .
+# \end{aligned}
+# $$
+#
+# **Average over $x$.** Drawing $x$ from the test domain and then $z$ from its test posterior is
+# drawing $z$ from $\tilde p$. So the last expectation averages to $D_F(\tilde p \,\Vert\, p)$. Finally,
+# $1 / \alpha^2 = \sigma^4 / (1 - \kappa \sigma^2)^2$.
+# :::
+#
+# So the poster's inequality is true, with a constant that knows about the training prior. If $f(z)$
+# has a log-concave density, such as a Gaussian, we may take $\kappa = 0$, and $C = B_g^2 B^4$ works
+# at every noise level. For any other prior of bounded curvature, that is the limit of $C$ as the
+# noise vanishes. No smaller constant will do in general ({ref}`ex-csg-sharp`).
+
+# %%
+noises = np.geomspace(1e-3, 10, 25)
+sweeps = {
+    "Gaussian prior": [GaussianCSG(truth.prior, n, 0.1).shift(np.eye(2)) for n in noises],
+    "Two clusters": [
+        scalar_shift(two_clusters(0.5), two_clusters(0.9), n, reach=7) for n in noises
+    ],
+}
+shifts = [model.shift(random_prior()) for model in models]
+shifts += [shift for sweep in sweeps.values() for shift in sweep if np.isfinite(shift.bound)]
+tightest = max(shift.error / shift.bound for shift in shifts)
+check(
+    "The OOD bound, with the curvature condition",
+    tightest <= 1,
+    f"""In {len(shifts)} cases that meet the assumptions (the random models, and the sweeps
+    drawn below) the error is at most {tightest:.2f} times the bound.""",
+)
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(1, 2, figsize=(6.4, 3.3))
+noise_limit = 1 / sweeps["Two clusters"][0].curvature
+for ax, (title, sweep) in zip(axes, sweeps.items(), strict=True):
+    ax.loglog(noises, [s.error for s in sweep], color=BLUE, linewidth=2.5, label="error")
+    ax.loglog(noises, [s.bound for s in sweep], "--", color=ORANGE, label="the theorem's bound")
+    ax.loglog(noises, [s.leading_bound for s in sweep], ":", color=INK, label="$\\sigma^4 D_F$")
+    ax.set(title=title, xlabel="noise variance $\\sigma^2$", xlim=noises[[0, -1]])
+axes[1].axvspan(noise_limit, noises[-1], color=GREY, alpha=0.15, linewidth=0)
+axes[1].text(0.95, 0.06, "$\\kappa\\sigma^2 \\geq 1$", ha="right", transform=axes[1].transAxes)
+axes[0].set_ylabel("Err")
+figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+show_figure(
+    figure,
+    f"""While the noise is small, CSG's error grows as $\\sigma^4$. Left: the running example,
+    tested at $\\tilde\\rho = 0$; the bound holds at every noise level. Right: clusters at $\\pm 3$.
+    The theorem stops at about $\\sigma^2 = {noise_limit:.3f}$, and in the shaded region the error
+    climbs far above $\\sigma^4 D_F$.""",
+    alt="""Two log-log plots of error against noise variance. For the Gaussian prior the error
+    runs just under its bound. For two clusters it follows the dotted line at first, then rises
+    many orders of magnitude above it.""",
+)
+
+# %% [markdown]
+# Notice that the theorem never uses identification. Any predictor that learns the training regression
+# exactly has this error, whether or not it has latent factors. What a CSG adds is a prior that can be
+# *replaced* while the mechanisms stay. The last two results do that.
+#
+# ## Is the independent prior safer?
+#
+# If we know nothing about the test domain, it seems wise to forget the link between animal and snow.
+# {prf:ref}`thm-csg-ood` holds for whichever prior we predict with, so CSG-ind's bound has
+# $D_F(\tilde p \,\Vert\, p^\perp)$ where CSG's has $D_F(\tilde p \,\Vert\, p)$.
+#
+# As the poster states it, $p^\perp$ has the larger support, hence the smaller divergence, hence the
+# smaller bound. The smallest counterexample is no shift at all: if $\tilde p = p$, CSG's bound is
+# zero and CSG-ind's is not. A mild shift behaves in the same way.
+
+# %%
+independent = truth.independent()
+mild, mild_ind = (model.shift(unit_covariance(0.7)) for model in (truth, independent))
+check(
+    "The independent prior has the smaller bound, as the poster states it",
+    mild_ind.fisher_divergence <= mild.fisher_divergence,
+    f"""When the correlation falls from {rho} to 0.7, the divergence is
+    {mild.fisher_divergence:.3f} for CSG and {mild_ind.fisher_divergence:.3f} for CSG-ind. The
+    errors are {mild.error:.4f} and {mild_ind.error:.4f}.""",
+)
+
+# %% [markdown]
+# The step that breaks is the one from support to divergence. Both priors here are positive
+# everywhere, so their supports are equal. The independent prior is more *spread out*, which helps
+# with scenes that were rare in training and hurts with those that were common. It is insurance, and
+# for Gaussians we can say exactly when it pays.
+#
+# :::{prf:theorem} When the independent prior has the smaller bound
+# :label: thm-csg-independent
+#
+# Assume that
+#
+# 1. $p = \mathcal{N}(0, \Sigma)$ with $\Sigma$ positive definite, and $s$ and $v$ are dependent
+#    under it;
+# 2. $\tilde p$ is a non-degenerate Gaussian with the same marginals of $s$ and of $v$, and $\tau$
+#    times their training cross-covariance.
+#
+# Let $D_0 = D_F(p^\perp \,\Vert\, p)$ and $D_1 = D_F(p \,\Vert\, p^\perp)$. Both are positive, and
+#
+# $$
+# \begin{aligned}
+# &D_F(\tilde p \,\Vert\, p) - D_F(\tilde p \,\Vert\, p^\perp) \\
+# &\qquad = (1 - \tau)\, D_0 - \tau D_1 .
+# \end{aligned}
+# $$
+#
+# So $p^\perp$ has the smaller divergence exactly when $\tau < D_0 / (D_0 + D_1)$. In the running
+# example $\tau = \tilde\rho / \rho$, and the threshold is $(1 + \rho^2) / 2$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# The gradient of the log density of $\mathcal{N}(0, \Sigma)$ is $-\Sigma^{-1} z$. So, with
+# $\tilde\Sigma$ the test covariance, $D_F(\tilde p \,\Vert\, p)$ is the mean under $\tilde p$ of
+# $\lVert (\Sigma^{-1} - \tilde\Sigma^{-1}) z \rVert^2$. It is positive unless
+# $\tilde\Sigma = \Sigma$, and it expands to
+#
+# $$
+# \operatorname{tr}(\Sigma^{-2} \tilde\Sigma) - 2 \operatorname{tr} \Sigma^{-1}
+# + \operatorname{tr} \tilde\Sigma^{-1}.
+# $$
+#
+# The same holds for $p^\perp$, whose covariance $\Sigma_\perp$ is $\Sigma$ with its cross blocks set
+# to zero. By assumption 1, $\Sigma_\perp \ne \Sigma$, so $D_0$ and $D_1$ are positive.
+#
+# In the difference of the two divergences, $\operatorname{tr} \tilde\Sigma^{-1}$ cancels. What
+# remains is an affine function of $\tilde\Sigma = \Sigma_\perp + \tau (\Sigma - \Sigma_\perp)$, and
+# so of $\tau$. At $\tau = 0$ we have $\tilde p = p^\perp$, and the difference is $D_0$. At $\tau = 1$
+# we have $\tilde p = p$, and it is $-D_1$. Two values determine an affine function.
+#
+# In the running example $\Sigma$ has eigenvalues $1 \pm \rho$ and $\Sigma_\perp = \mathrm{Id}$. The
+# expansion gives
+#
+# $$
+# D_0 = \frac{2 \rho^2 (1 + \rho^2)}{(1 - \rho^2)^2}, \quad D_1 = \frac{2 \rho^2}{1 - \rho^2},
+# $$
+#
+# so that $D_0 / (D_0 + D_1) = (1 + \rho^2) / 2$.
+# :::
+#
+# When $f$ is linear, $\kappa = 0$ serves both priors, so the smaller divergence is the smaller bound.
+# The authors' advice is then sound in a precise sense. In the running example, the independent prior
+# has the smaller bound whenever at most half of the correlation survives. And since the difference is
+# affine in $\tau$, it wins on average if the correlation is as likely to be reversed as to be kept.
+
+# %%
+correlations = np.linspace(-0.9, 0.9, 181)
+curves = {
+    name: pd.DataFrame([model.shift(unit_covariance(r)) for r in correlations])
+    for name, model in {"CSG": truth, "CSG-ind": independent}.items()
+}
+advantage = curves["CSG"] - curves["CSG-ind"]
+d0, d1 = fisher_divergence(np.eye(2), truth.prior), fisher_divergence(truth.prior, np.eye(2))
+tau, threshold = correlations / rho, rho * (1 + rho**2) / 2
+check(
+    "The independent prior has the smaller bound, below the threshold",
+    np.allclose(advantage.fisher_divergence, (1 - tau) * d0 - tau * d1)
+    and np.array_equal(advantage.fisher_divergence > 0, correlations < threshold),
+    f"""The theorem puts the crossing at $\\tilde\\rho = {threshold:.3f}$. On a grid of step 0.01,
+    CSG-ind last wins at {correlations[advantage.fisher_divergence > 0].max():.2f}.""",
+)
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(1, 2, figsize=(6.4, 3.3))
+crossings = {}
+for ax, (column, label) in zip(
+    axes, {"fisher_divergence": "Fisher divergence", "error": "Err"}.items(), strict=True
+):
+    crossings[column] = np.interp(0, -advantage[column], correlations)
+    ax.plot(correlations, curves["CSG"][column], color=BLUE, label="CSG")
+    ax.plot(correlations, curves["CSG-ind"][column], "-.", color=GREEN, label="CSG-ind")
+    ax.axvspan(crossings[column], 0.9, color=GREY, alpha=0.15, linewidth=0, label="CSG is better")
+    ax.axvline(rho, color=INK, linestyle=":", label="training $\\rho$")
+    ax.set(xlabel="test correlation $\\tilde\\rho$", ylabel=label, xlim=(-0.9, 0.9))
+figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+show_figure(
+    figure,
+    f"""The independent prior loses a little near the training domain, and gains a lot far from it.
+    It has the smaller divergence for $\\tilde\\rho < {crossings["fisher_divergence"]:.3f}$, and the
+    smaller error for $\\tilde\\rho < {crossings["error"]:.3f}$. Between the two, the smaller bound
+    goes with the larger error.""",
+    alt="""Fisher divergence and error against the test correlation. CSG's curves fall to zero at
+    the training correlation. CSG-ind's are shallow bowls around zero, and lie below CSG's except
+    near the training correlation.""",
+)
+
+# %% [markdown]
+# ### Independent of which $v$?
+#
+# There is a catch. {prf:ref}`thm-csg-identifiability` keeps $v$ out of the learned $s$. It does not
+# keep $s$ out of the learned $v$. A model may describe the background as "more snow than is usual for
+# this animal", $v - \rho s$. It fits as well, and it identifies $s$. But its factors are independent
+# already, so making them independent changes nothing.
+
+# %%
+residual = truth.recoded([[1, 0], [-rho, 1]])
+check(
+    "Identifying $s$ determines what CSG-ind predicts",
+    residual.leak(truth) > 1e-9
+    or np.allclose(residual.independent().coefficients, independent.coefficients),
+    f"""With $v$, CSG-ind predicts ${regression(independent)}$. With $v - \\rho s$ the leak is
+    {residual.leak(truth):g}, and it predicts ${regression(residual.independent())}$. Plain CSG
+    predicts ${regression(truth)}$.""",
+)
+
+# %% [markdown]
+# The poster does not claim otherwise. But what CSG-ind gains in practice depends on which $v$ the
+# architecture and the optimiser happen to choose, and the training data do not decide that.
+#
+# ## Adapting with unlabelled data
+#
+# With inputs from the test domain, we need not guess its prior. Freeze the mechanisms, and fit a new
+# prior until the model reproduces the test inputs. The poster's last theorem says that the
+# predictions are then exactly right, although no test label was seen.
+#
+# :::{prf:theorem} Domain adaptation
+# :label: thm-csg-adaptation
+#
+# Assume that
+#
+# 1. the learned model has the true training $p(x, y)$, and assumptions 1 to 3 of
+#    {prf:ref}`thm-csg-identifiability` hold;
+# 2. the test domain has the true mechanisms and any prior $\tilde p$ under which
+#    $\mathbb{E}\lVert y \rVert < \infty$;
+# 3. the learned mechanisms, with a new prior $\tilde p_\theta$, give the true test distribution
+#    of $x$.
+#
+# Then $\Phi$ carries $\tilde p$ to $\tilde p_\theta$. The adapted model's prediction, the mean of
+# $g_\theta(s)$ given $x$, equals $\tilde{\mathbb{E}}[y \mid x]$ for almost every test input.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Let $\tilde P$ and $\tilde P_\theta$ be the distributions of the noiseless input $u$ in the test
+# domain and in the adapted model. By assumption 3, their characteristic functions agree after
+# multiplication by that of the shared noise. That factor is non-zero on a dense set, and
+# characteristic functions are continuous, so $\tilde P = \tilde P_\theta$. Applying $f_\theta^{-1}$
+# shows that $\Phi$ carries $\tilde p$ to $\tilde p_\theta$.
+#
+# The noise is independent of $u$, so the pair $(u, x)$ also has one distribution in both models.
+# Since it is independent of $(u, y)$, the true prediction is the mean of $G(u)$ given $x$, where
+# $G(u)$ is $g$ applied to the semantic part of $f^{-1}(u)$. The adapted model's is the mean of
+# $G_\theta(u)$ given $x$. By {eq}`eq-csg-same-label`, $G_\theta = G$ at *every* point, including
+# those that were rare in training. The two conditional means are therefore equal almost surely.
+# :::
+#
+# The choice of $v$ no longer matters, because the new prior is fitted in whatever coordinates the
+# model has. We adapt each of the random fits to a random test domain. Then we try the twin, which has
+# the wrong noise.
+
+# %%
+tests = [model.with_prior(random_prior()) for model in models]
+before, after = np.transpose(
+    [
+        [fit.error(test), fit.adapted(test.input_covariance).error(test)]
+        for fit, test in zip(fits, tests, strict=True)
+    ]
+)
+check(
+    "Domain adaptation",
+    after.max() < 1e-12,
+    f"""In {len(tests)} random models the median error before adapting is {np.median(before):.3f}.
+    The largest error afterwards is {after.max():.0e}.""",
+)
+
+# %%
+adapted, adapted_twin = (m.adapted(reversed_domain.input_covariance) for m in (fitted, twin))
+check(
+    "Domain adaptation, if the noise may differ",
+    adapted_twin.error(reversed_domain) < 1e-12,
+    f"""With the correlation reversed, the best prediction is ${regression(reversed_domain)}$. The
+    fit with the true noise adapts to ${regression(adapted)}$, and the twin to
+    ${regression(adapted_twin)}$.""",
+)
+
+# %% [markdown]
+# The twin matches the labelled training data and the unlabelled test data perfectly, and still reads
+# the snow the wrong way round. Nothing that it can observe would warn it.
+#
+# ## Summary
+
+# %% tags=["hide-input"]
+show_table(
+    pd.DataFrame(
+        [(claim, "passes" if holds else "**fails**") for claim, holds in outcomes.items()],
+        columns=["Claim", "Check"],
+    ),
+    """Every check on this page. A failure is a counterexample. A pass agrees with a proof above,
+    and does not replace it.""",
+)
+
+# %% [markdown]
+# ## Key ideas
+#
+# - Mechanisms carry over to a new domain, but inference does not: under noise, even the true model
+#   leans on $v$.
+# - The three objectives are one ELBO with a reweighted encoder. It takes several shared draws for the
+#   test prior to have any effect on it.
+# - One domain identifies $s$ if the noise is known and the label tells all values of $s$ apart. It
+#   does not identify $v$, nor show that the world is a CSG.
+# - The error in a new domain is at most of order $\sigma^4 D_F$, as long as the noise is too small to
+#   bridge the valleys of the prior.
+# - The independent prior is insurance against large shifts. A prior fitted to unlabelled test inputs
+#   is exact, if the mechanisms are right.
+#
+# ## Exercises
+#
+# :::{exercise} The bound is attained
+# :label: ex-csg-sharp
+#
+# **Derive.** Let $x = s + \varepsilon$ and $y = s$, with $s \sim \mathcal{N}(0, 1)$ in training and
+# $s \sim \mathcal{N}(\mu, 1)$ at test time. Show that {prf:ref}`thm-csg-ood` holds with equality at
+# every noise level.
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-csg-sharp
+# :class: dropdown
+# :::
+#
+# The test posterior has mean $(x + \sigma^2 \mu) / (1 + \sigma^2)$, and the training posterior has
+# the same with $\mu = 0$. They differ by a constant, so
+# $\mathrm{Err} = \sigma^4 \mu^2 / (1 + \sigma^2)^2$. The slopes of the log priors differ by $\mu$, so
+# $D_F = \mu^2$. With $B = B_g = 1$ and $\kappa = -1$, the bound is the same expression.
+
+# %% tags=["solution"]
+moved = scalar_shift(lambda s: -(s**2) / 2, lambda s: -((s - 1.5) ** 2) / 2, noise_variance=2.0)
+assert np.isclose(moved.error, moved.bound)
+say(f"At $\\mu = 1.5$ and $\\sigma^2 = 2$: error {moved.error:.6f}, bound {moved.bound:.6f}.")
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} No husky in the snow
+# :label: ex-csg-no-overlap
+#
+# **Derive.** Set $\rho = 1$ in the running example, so that $v = s$ in all training data. Find a model
+# with the same noise, an injective $g_\theta$ and the true $p(x, y)$, whose semantic factor is the
+# true $v$. Which step of the proof of {prf:ref}`thm-csg-identifiability` fails?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-csg-no-overlap
+# :class: dropdown
+# :::
+#
+# Keep the prior and $g$, and let $f_\theta(s, v) = (v, s)$. On the line $v = s$ this equals $f$, so
+# $p(x, y)$ is unchanged. But $\Phi(s, v) = (v, s)$.
+#
+# Removing the noise still works, and shows that $G(u) = u_1$ and $G_\theta(u) = u_2$ agree with
+# probability 1. The extension to every point fails: they differ off the line, on an open set that the
+# prior never visits. This is the case that the poster's bounded log prior is there to exclude.
+#
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} The safest prior
+# :label: ex-csg-safest
+#
+# **Code.** In the running example you may predict with any correlation, and the test correlation will
+# then be chosen from $[-0.8, 0.8]$ to hurt you most. Which choice has the smallest worst error? What
+# if the test correlation is known to lie in $[0, 0.8]$?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-csg-safest
+# :class: dropdown
+# :::
+#
+# Tabulate the error of each choice in each domain, and minimise the largest entry of a row.
+
+# %% tags=["solution"]
+choices = np.linspace(-0.8, 0.8, 33)
+domains = [truth.with_prior(unit_covariance(r)) for r in choices]
+errors = np.array([[model.error(test) for test in domains] for model in domains])
+safest = choices[errors.max(axis=1).argmin()]
+safest_positive = choices[errors[:, choices > -1e-9].max(axis=1).argmin()]
+assert abs(safest) < 1e-9 < safest_positive
+say(f"""The safest correlation is {safest:z.2f} in the first case, and {safest_positive:.2f} in the
+    second. Independence is the right guess when the sign is unknown.""")
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} More weight on the classifier
+# :label: ex-csg-weight
+#
+# **Explore.** It is tempting to give the term $\ln \pi$ of the objective more weight. In the two-bit
+# model with the independent prior, let $y$ be binary, and maximise $\mathcal{L} + \ln \pi$ over the
+# encoder, averaged under $p(y \mid x)$. Is the best encoder still the test posterior? Why?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-csg-weight
+# :class: dropdown
+# :::
+#
+# No. Summed over $y$, $\pi(y \mid x)$ gives $\mathbb{E}_q[w]$, which need not be 1. So $\ln \pi$ is
+# not a classifier's log-likelihood, and the encoder can raise it by moving to where $w$ is large:
+# where $s$ and $v$ agree, as they did in training.
+
+# %% tags=["solution"]
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+uniform = np.full(4, 0.25)
+labels = [bits.label_likelihood, 1 - bits.label_likelihood]
+cases = [DiscreteCSG(bits.prior, bits.input_likelihood, label) for label in labels]
+chances = softmax([case.log_evidence for case in cases])
+
+
+def loss(logits: np.ndarray) -> float:
+    q = softmax(logits)
+    predictions = labels @ (q * bits.prior / uniform)
+    return -chances @ ([case.bound(q, uniform) for case in cases] + np.log(predictions))
+
+
+best = softmax(minimize(loss, np.zeros(4)).x)
+assert best[[0, 3]].sum() > bits.posterior(uniform)[[0, 3]].sum() + 0.1
+say(f"""The best encoder is {best.round(3).tolist()}. The test posterior is
+    {bits.posterior(uniform).round(3).tolist()}.""")
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% tags=["remove-cell"]
+assert {claim for claim, holds in outcomes.items() if not holds} == {
+    "The sampled bound, with separate draws",
+    "Identifiability, if the noise may differ",
+    "Identifiability, as the poster states it",
+    "The OOD bound, with a constant set by the slopes alone",
+    "The independent prior has the smaller bound, as the poster states it",
+    "Identifying $s$ determines what CSG-ind predicts",
+    "Domain adaptation, if the noise may differ",
+}
+assert truth.coefficients[1] > 0 > reversed_domain.coefficients[1]
+assert together < sharp.log_evidence
+assert np.allclose(misled.covariance, chain @ chain.T) and np.allclose(misled_weights, 0.5)
+assert np.all(np.diff(list(needed.values())) > 0)
+for sweep in sweeps.values():
+    assert abs(np.log(sweep[1].error / sweep[0].error) / np.log(noises[1] / noises[0]) - 2) < 0.1
+assert 0 < crossings["error"] < crossings["fisher_divergence"] < rho
+assert np.allclose(residual.independent().coefficients, truth.coefficients)
+assert np.median(before) > 1e-3 and adapted.error(reversed_domain) < 1e-12
+assert np.allclose(adapted_twin.input_covariance, reversed_domain.input_covariance)
+assert adapted_twin.coefficients[1] > 0
