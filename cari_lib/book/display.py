@@ -1,5 +1,7 @@
 """Outputs that read the same in a notebook and in the HTML book."""
 
+import base64
+import html
 import inspect
 import io
 import textwrap
@@ -37,8 +39,11 @@ def show_figure(figure: Figure, caption: str, *, alt: str) -> None:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=DOTS_PER_INCH, facecolor="white")
     plt.close(figure)
-    options = {"alt": " ".join(alt.split()), "width": round(100 * figure.get_figwidth())}
-    display({"image/png": image.getvalue()}, metadata={"image/png": options}, raw=True)
+    png, width = base64.b64encode(image.getvalue()).decode(), round(100 * figure.get_figwidth())
+    alt = html.escape(" ".join(alt.split()))
+    # Only the HTML form can carry alternative text into the book.
+    tag = f'<img src="data:image/png;base64,{png}" width="{width}" alt="{alt}">'
+    display({"text/html": tag, "image/png": png}, raw=True)
     say(f"**Figure.** {' '.join(caption.split())}")
 
 

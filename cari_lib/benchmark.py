@@ -1,0 +1,134 @@
+"""Time the stacked trainer against the plain loop: `python -m cari_lib.benchmark [--json]`."""
+
+import argparse
+import json
+import platform
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from cari_lib.datasets.dataset import Dataset, Rows, Schema
+from cari_lib.devices import describe_device, keep_freed_memory, one_thread, resolve_device
+from cari_lib.methods import CaRI
+from cari_lib.reference import PlainCaRI, train_plain
+from cari_lib.training import Run, train
+
+__all__: list[str] = []
+
+COAT_ROWS, COAT = 3712, Schema(features=47, id_counts=(), classes=2)
+LEARNING_RATES, SEEDS = (1e-2, 3e-3, 1e-3, 3e-4), range(5)  # one stack of the book's search
+
+
+def make_data(rows: int) -> Dataset:
+    generator = np.random.default_rng(0)
+    features = (generator.random((rows + 64, COAT.features), np.float32) < 0.17).astype(np.float32)
+    labels = (features[:, :8].sum(axis=1) + generator.normal(size=len(features)) > 2).astype(int)
+    table = Rows(features, np.zeros((len(labels), 0), int), labels)
+    # The plain loop does not validate at all, so the trainer gets only a token validation split.
+    return Dataset("coat-sized", COAT, table[:rows], table[rows:], {})
+
+
+def make_runs(data: Dataset, epochs: int, norm: str = "2") -> list[Run]:
+    return [
+        Run(CaRI(learning_rate=rate, beta=0.1, norm=norm, max_epochs=epochs, patience=epochs), data, seed)
+        for seed in SEEDS
+        for rate in LEARNING_RATES
+    ]
+
+
+def seconds(work: Callable[[], object], device: torch.device) -> float:
+    """On the CPU this is the process's own time, which leaves out waiting for a busy core."""
+    clock = time.process_time if device.type == "cpu" else time.perf_counter
+    started = clock()
+    work()
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return clock() - started
+
+
+def microseconds_per_row(runs: list[Run], device: torch.device, plain: bool = False) -> float:
+    def plain_loop() -> None:
+        for run in runs:
+            assert isinstance(run.method, CaRI)
+            model = PlainCaRI(run.method, COAT).to(device)
+            train_plain(model, run.data.train, run.method.max_epochs)
+
+    work = plain_loop if plain else lambda: train(runs, device=device, progress=False)
+    return 1e6 * seconds(work, device) / sum(r.method.max_epochs * len(r.data.train) for r in runs)
+
+
+def matmul_rate(device: torch.device) -> float:
+    """Floating-point operations a second, in the best of 20 large products."""
+    size = 768 if device.type == "cpu" else 8192
+    matrix = torch.randn(size, size, device=device)
+    return 2 * size**3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(20))
+
+
+def operations_per_row(run: Run) -> float:
+    """What the trainer spends in matrix products, counted as it runs."""
+    with torch.profiler.profile(with_flops=True) as profile:
+        train([run], device="cpu", progress=False)
+    products = (event for event in profile.events() if "mm" in event.name)
+    return sum(event.flops or 0 for event in products) / len(run.data.train)
+
+
+def compare(device: torch.device, rounds: int, epochs: int) -> dict[str, Any]:
+    data = make_data(COAT_ROWS)
+    figures: dict[str, Any] = {}
+    for prefix, norm in (("cari", "2"), ("cari_inf", "inf")):
+        runs, warm_up = make_runs(data, epochs, norm), make_runs(data, 1, norm)
+        microseconds_per_row(warm_up[:1], device, plain=True)
+        microseconds_per_row(warm_up, device)
+        # The two take turns, so that a change in the machine's load falls on both.
+        pairs = [
+            (microseconds_per_row(runs, device, plain=True), microseconds_per_row(runs, device))
+            for _ in range(rounds)
+        ]
+        plain, stacked = map(statistics.median, zip(*pairs, strict=True))
+        figures[f"{prefix}_speedup"] = plain / stacked
+        figures[f"{prefix}_plain_us_per_row"] = plain
+        figures[f"{prefix}_stacked_us_per_row"] = stacked
+    operations, rate = operations_per_row(make_runs(data, 1)[0]), matmul_rate(device)
+    figures["cari_kflop_per_row"], figures["matmul_gflops"] = operations / 1e3, rate / 1e9
+    figures["cari_share_of_limit"] = 1e6 * operations / rate / figures["cari_stacked_us_per_row"]
+    return figures
+
+
+def scaling(device: torch.device) -> dict[str, float]:
+    """The cost of a row in one epoch of four runs, as the data grow."""
+    return {
+        f"cari_us_per_row_at_{rows}": microseconds_per_row(make_runs(make_data(rows), 1)[:4], device)
+        for rows in (100_000, 1_000_000)
+    }
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m cari_lib.benchmark", description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda")
+    parser.add_argument("--rounds", type=int, default=3, help="timings to take the median of")
+    parser.add_argument("--epochs", type=int, default=3, help="epochs in each timing")
+    parser.add_argument("--scaling", action="store_true", help="also time 100,000 and 1,000,000 rows")
+    options = parser.parse_args(arguments)
+    if min(options.rounds, options.epochs) < 1:
+        parser.error("--rounds and --epochs must be at least 1")
+    try:
+        device = resolve_device(options.device)
+    except ValueError as error:
+        parser.error(str(error))
+    keep_freed_memory()  # for the plain loop too
+    with one_thread():
+        figures = compare(device, options.rounds, options.epochs)
+        figures |= scaling(device) if options.scaling else {}
+    report = {name: round(value, 3) for name, value in figures.items()}
+    report |= {"device": describe_device(device), "machine": platform.machine(), "torch": torch.__version__}
+    lines = (f"{name:32}{value}" for name, value in report.items())
+    print(json.dumps(report) if options.json else "\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

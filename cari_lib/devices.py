@@ -1,0 +1,43 @@
+"""Choosing the device, and keeping the CPU fast and repeatable."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from cari_lib.checks import check_choice
+
+__all__: list[str] = []
+
+
+def resolve_device(device: str | torch.device = "auto") -> torch.device:
+    """The device of that name; "auto" is the GPU if there is one. An absent device is refused."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    choices = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
+    if str(device).startswith("cuda") and str(device) not in choices:
+        raise ValueError(f"this machine has no device '{device}'; choose from {', '.join(choices)}")
+    check_choice("device", str(device), choices)
+    return torch.device(("cuda" if gpus else "cpu") if device == "auto" else device)
+
+
+def describe_device(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums then run in one order whatever the number of cores, and workers do not compete."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's memory back to the system, only to fault it in again.
+
+    It keeps twice the size of the largest block that it has seen freed, for blocks below 32 MB.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8)

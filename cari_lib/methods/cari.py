@@ -1,0 +1,221 @@
+"""CaRI (Yang et al., KDD 2023) and its three baselines, which drop terms of one objective:
+
+    cross-entropy at z'  +  lambda * KL(q(z|x) || prior)  +  gamma * CLUB(z_bar'; y)
+
+`cari_lib.reference` has the same objective for one model, in ordinary PyTorch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import torch
+from torch import Generator, Tensor
+
+from cari_lib.attacks import NORMS, Attack, attack_head
+from cari_lib.checks import check_choice, check_number
+from cari_lib.datasets.dataset import Schema
+from cari_lib.layers import LOG2_E, Embedding, Linear, TwoLayers, elu_, through_elu_
+from cari_lib.methods.method import Batch, Method, Networks
+
+__all__ = ["IB", "RCVAE", "Base", "CaRI"]
+
+EMBEDDING_SIZE = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Base(Method):
+    """Cross-entropy alone. With `beta` above 0 a method trains in robust mode, against PGD."""
+
+    name: ClassVar[str] = "base"
+    revision: ClassVar[int] = 1
+    varies_by_run = (*Method.varies_by_run, "beta", "kl_weight", "club_weight", "shift_target")
+
+    hidden_size: int = 64
+    code_size: int = 64
+    beta: float = 0.0
+    norm: str = "2"
+    attack_steps: int = 5
+    # What the subclasses open up.
+    kl_weight: float = field(default=0.0, init=False, repr=False)
+    conditional_prior: bool = field(default=False, init=False, repr=False)
+    club_weight: float = field(default=0.0, init=False, repr=False)
+    shift_target: float = field(default=0.0, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._accept_counts("hidden_size", "code_size", "attack_steps")
+        for name in ("beta", "kl_weight", "club_weight", "shift_target"):
+            self._accept(name, check_number(name, getattr(self, name)))
+        check_choice("conditional_prior", self.conditional_prior, (True, False))
+        self._accept("norm", str(self.norm))
+        check_choice("norm", self.norm, NORMS)
+
+    @property
+    def mode(self) -> str:
+        return "robust" if self.beta > 0 else "standard"
+
+    def stack_key(self) -> tuple[object, ...]:
+        return *super().stack_key(), self.mode, self.kl_weight > 0, self.club_weight > 0
+
+    def prior_means(self, classes: int) -> Tensor:
+        """zeta(y) for each class: the binary digits of y, repeated. Two classes give y * 1."""
+        digit = torch.arange(self.code_size) % (classes - 1).bit_length()
+        means = (torch.arange(classes)[:, None] >> digit) & 1
+        return (means * self.conditional_prior).to(torch.get_default_dtype())
+
+    @classmethod
+    def build(
+        cls, runs: Sequence["Base"], schema: Schema, generators: Sequence[Generator]
+    ) -> "CaRINetworks":
+        return CaRINetworks(runs, schema, generators)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IB(Base):
+    """The variational information bottleneck: adds `kl_weight` (lambda) times KL to N(0, I)."""
+
+    name: ClassVar[str] = "ib"
+    kl_weight: float = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class RCVAE(IB):
+    """The paper's r-CVAE, which is CaRI's positive term: the prior is N(zeta(y), I)."""
+
+    name: ClassVar[str] = "r-cvae"
+    conditional_prior: bool = field(default=True, init=False, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaRI(RCVAE):
+    """Adds `club_weight` (gamma) times the negative term, whose shift has t^2 near `shift_target`.
+
+    The CLUB estimate has its own critic and a floor at zero. `conditional_prior=False` is an
+    ablation.
+    """
+
+    name: ClassVar[str] = "cari"
+    conditional_prior: bool = True
+    club_weight: float = 1.0
+    shift_target: float = 0.8
+
+
+class CaRINetworks(Networks):
+    beta: Tensor
+    kl_weight: Tensor
+    club_weight: Tensor
+    shift_target: Tensor
+    prior_means: Tensor
+
+    def __init__(self, runs: Sequence[Base], schema: Schema, generators: Sequence[Generator]):
+        super().__init__()
+        self.shared = shared = runs[0]  # read only for what the stack key holds equal
+        self.noise_size = code = shared.code_size
+        inputs, hidden = schema.features + EMBEDDING_SIZE * len(schema.id_counts), shared.hidden_size
+        if schema.id_counts:
+            self.embedding = Embedding(schema.id_counts, EMBEDDING_SIZE, generators)
+        self.trunk = Linear(inputs, hidden, generators)
+        self.mean = Linear(hidden, code, generators)
+        self.log_std = Linear(hidden, code, generators)
+        self.head = TwoLayers(code, hidden, schema.classes, generators)
+        # Drawn last, so that with one seed all four methods start from the same encoder and head.
+        if shared.club_weight > 0:
+            self.intervention = TwoLayers(inputs, hidden, code, generators)
+            self.critic = TwoLayers(code, hidden, schema.classes, generators)
+        for name in ("beta", "kl_weight", "club_weight", "shift_target"):
+            self.register_buffer(name, torch.tensor([getattr(run, name) for run in runs]))
+        means = [run.prior_means(schema.classes).T for run in runs]
+        self.register_buffer("prior_means", torch.stack(means))
+
+    def embed(self, features: Tensor, ids: Tensor) -> Tensor:
+        return torch.cat([features, self.embedding(ids)], dim=1) if ids.shape[1] else features
+
+    def represent(self, features: Tensor, ids: Tensor) -> Tensor:
+        return elu_(self.mean(elu_(self.trunk(self.embed(features, ids)))))
+
+    def validation_logits(self, batch: Batch) -> Tensor:
+        """A run is judged under the attack that it trains against."""
+        start = self.head.first(self.represent(batch.features, batch.ids))
+        return self.head.second(elu_(self._attack(self.head, start, batch.labels, 1).first_output))
+
+    def set_gradients(self, batch: Batch, noise: Tensor) -> dict[str, Tensor]:
+        """Each term is followed by its derivative; `d_name` is the loss's gradient at `name`."""
+        x, y = self.embed(batch.features, batch.ids), batch.labels
+        classes = torch.arange(self.prior_means.shape[2], device=y.device)
+        one_hot, rows = (y[:, None] == classes[:, None]).to(x.dtype), y.shape[1]
+        hidden = elu_(self.trunk(x))
+        mean, log_std = elu_(self.mean(hidden)), self.log_std(hidden)
+        log_std_sum = log_std.sum(dim=(1, 2))
+        std = log_std.mul_(LOG2_E).exp2_()
+        z = torch.addcmul(mean, std, noise)
+
+        attack = self._attack(self.head, self.head.first(z), y, 1)
+        loss, d_first = _fit(self.head, attack.perturb(z), attack.first_output, one_hot)
+        terms, d_z, d_x = {"cross_entropy": loss}, self.head.first.pull(d_first), None
+
+        if self.shared.club_weight > 0:
+            k_hidden = elu_(self.intervention.first(x))
+            shift = self.intervention.second(k_hidden)
+            negative_loss, d_shift = self._negative_term(z.add_(shift), y, one_hot, terms)
+            d_z.add_(d_shift)
+            excess = torch.mul(shift, shift, out=z).sub_(self.shift_target.view(-1, 1, 1))
+            terms["shift_penalty"] = _sum_of_squares(excess) / shift[0].numel()
+            loss = loss + negative_loss + terms["shift_penalty"]
+            d_shift.addcmul_(excess, shift, value=4 / shift[0].numel())
+            d_first = self.intervention.backward(x, k_hidden, d_shift)
+            d_x = self.intervention.first.pull(d_first) if batch.ids.shape[1] else None
+
+        d_mean, d_std = d_z, torch.mul(d_z, noise, out=z)
+        weight = self.kl_weight.view(-1, 1, 1) / rows
+        if self.shared.kl_weight > 0:
+            offset = torch.baddbmm(mean, self.prior_means, one_hot, alpha=-1)
+            total = 0.5 * (_sum_of_squares(offset) + _sum_of_squares(std)) - log_std_sum
+            terms["kl"] = total / rows - 0.5 * self.noise_size
+            loss = loss + self.kl_weight * terms["kl"]
+            d_mean.addcmul_(offset, weight)
+            d_std.addcmul_(std, weight)
+        d_log_std = d_std.mul_(std).sub_(weight)
+
+        self.mean.backward(hidden, through_elu_(d_mean, mean))
+        self.log_std.backward(hidden, d_log_std)
+        d_trunk = through_elu_(self.log_std.pull(d_log_std, self.mean.pull(d_mean)), hidden)
+        self.trunk.backward(x, d_trunk)
+        if batch.ids.shape[1]:
+            d_x = self.trunk.pull(d_trunk, add_to=d_x)
+            self.embedding.backward(batch.ids, d_x[:, batch.features.shape[1] :])
+        return {"loss": loss, **terms}
+
+    def _negative_term(
+        self, z_bar: Tensor, y: Tensor, one_hot: Tensor, terms: dict[str, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """gamma * CLUB and the critic's own loss, and the gradient of the first at `z_bar`."""
+        start = self.critic.first(z_bar)
+        hidden = elu_(self._attack(self.critic, start, y, -1, keep_start=True).first_output)
+        # Over all pairs of a code and a label in the batch, the softmax's normaliser cancels.
+        d_logits = (one_hot - one_hot.mean(dim=2, keepdim=True)) / y.shape[1]
+        terms["club"] = (self.critic.second(hidden) * d_logits).sum(dim=(1, 2))
+        weight = self.club_weight * (terms["club"] >= 0)  # information is never negative
+        d_hidden = self.critic.second.pull(d_logits.mul_(weight.view(-1, 1, 1)))
+        d_z_bar = self.critic.first.pull(through_elu_(d_hidden, hidden))
+        terms["critic"], _ = _fit(self.critic, z_bar, start, one_hot)
+        return weight * terms["club"] + terms["critic"], d_z_bar
+
+    def _attack(
+        self, head: TwoLayers, start: Tensor, y: Tensor, sign: int, keep_start: bool = False
+    ) -> Attack:
+        if self.shared.mode == "standard":
+            return Attack(start.clone() if keep_start else start, lambda z: z)
+        return attack_head(head, start, y, self.beta, self.shared.norm, self.shared.attack_steps, sign)
+
+
+def _fit(head: TwoLayers, z: Tensor, first_output: Tensor, one_hot: Tensor) -> tuple[Tensor, Tensor]:
+    """Set a head's gradients. Return its cross-entropy, and the gradient at `first_output`."""
+    hidden, rows = elu_(first_output), z.shape[2]
+    log_p = head.second(hidden).log_softmax(dim=1)
+    cross_entropy = (log_p * one_hot).sum(dim=(1, 2)) / -rows
+    return cross_entropy, head.backward(z, hidden, log_p.exp_().sub_(one_hot).div_(rows))
+
+
+def _sum_of_squares(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values, dim=(1, 2)).square()

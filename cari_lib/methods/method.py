@@ -1,0 +1,96 @@
+"""What the trainer asks of a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, NamedTuple, Self
+
+import torch
+from torch import Generator, Tensor, nn
+
+from cari_lib.checks import check_count, check_number
+from cari_lib.datasets.dataset import Rows, Schema
+from cari_lib.layers import TwoLayers
+
+__all__ = ["Method"]
+
+
+class Batch(NamedTuple):
+    """Rows for each run: features and ids are runs x columns x rows, labels runs x rows."""
+
+    features: Tensor
+    ids: Tensor
+    labels: Tensor
+
+    @classmethod
+    def of(cls, rows: Sequence[Rows], device: torch.device | str) -> Self:
+        def stack(name: str, dtype: torch.dtype) -> Tensor:
+            values = [torch.tensor(getattr(part, name), dtype=dtype) for part in rows]
+            return torch.stack(values).to(device)
+
+        features, ids = stack("features", torch.get_default_dtype()), stack("ids", torch.int64)
+        return cls(features.mT, ids.mT, stack("labels", torch.int64))
+
+
+class Networks(nn.Module, ABC):
+    """The networks of a stack of runs. Every parameter and buffer has a leading axis of runs."""
+
+    head: TwoLayers  # from the representation to logits, runs x classes x rows
+    noise_size: int  # standard normal draws that the loss needs for each row
+
+    @abstractmethod
+    def set_gradients(self, batch: Batch, noise: Tensor) -> dict[str, Tensor]:
+        """Overwrite every `.grad`. Return the "loss" and its terms by name, one value a run."""
+
+    @abstractmethod
+    def represent(self, features: Tensor, ids: Tensor) -> Tensor:
+        """The representation that predictions are made from, without noise."""
+
+    def validation_logits(self, batch: Batch) -> Tensor:
+        """The logits whose AUC decides when training stops."""
+        return self.head(self.represent(batch.features, batch.ids))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """Settings that all methods share. Training stops after `patience` epochs without a gain."""
+
+    name: ClassVar[str]
+    revision: ClassVar[int]  # raised whenever a change moves the method's numbers
+    varies_by_run: ClassVar[tuple[str, ...]] = ("learning_rate", "max_epochs", "patience")
+
+    learning_rate: float = 3e-3
+    batch_size: int = 256
+    max_epochs: int = 100
+    patience: int = 5
+    steps_per_epoch: int | None = None  # cuts each epoch short; None takes all rows
+
+    def __post_init__(self) -> None:
+        self._accept("learning_rate", check_number("learning_rate", self.learning_rate, above=True))
+        self._accept_counts("batch_size", "max_epochs", "patience")
+        if self.steps_per_epoch is not None:
+            self._accept_counts("steps_per_epoch")
+
+    @property
+    def mode(self) -> str:
+        return "standard"
+
+    def stack_key(self) -> tuple[object, ...]:
+        """Runs can share a stack if their keys are equal."""
+        shared = (field.name for field in fields(self) if field.name not in self.varies_by_run)
+        return type(self), *(getattr(self, name) for name in shared)
+
+    @classmethod
+    @abstractmethod
+    def build(
+        cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
+    ) -> Networks:
+        """Fresh networks for runs with equal `stack_key`, each initialised from its generator."""
+
+    def _accept(self, name: str, value: object) -> None:
+        # Equal settings must be stored alike, whether they came as 1, 1.0 or a NumPy number.
+        object.__setattr__(self, name, value)
+
+    def _accept_counts(self, *names: str) -> None:
+        for name in names:
+            self._accept(name, check_count(name, getattr(self, name)))

@@ -1,0 +1,127 @@
+"""The state of runs that train together, and one epoch of their training.
+
+Nothing here moves data to the host. Runs meet only as slices of batched operations, and each seed
+has its own random streams, so a run does not depend on its neighbours.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cari_lib.checks import check_count
+from cari_lib.datasets.dataset import Dataset
+from cari_lib.methods.method import Batch, Method, Networks
+from cari_lib.metrics import auc
+from cari_lib.optimiser import StackedAdam
+
+__all__ = ["Run"]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A method on a data set. The seed draws the first weights, the order of rows and the noise."""
+
+    method: Method
+    data: Dataset
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seed", check_count("seed", self.seed, low=0))
+
+    def stack_key(self) -> tuple[object, ...]:
+        data = self.data
+        return self.method.stack_key(), data.schema, len(data.train), len(data.validation)
+
+
+def _generator(seed: int, purpose: int, device: torch.device | str) -> torch.Generator:
+    state = np.random.SeedSequence([seed, purpose]).generate_state(1)
+    return torch.Generator("cpu" if str(device) == "meta" else device).manual_seed(int(state[0]))
+
+
+class Stack:
+    def __init__(self, runs: Sequence[Run], device: torch.device) -> None:
+        self.runs, self.device, self.shared = list(runs), device, runs[0].method
+        methods = [run.method for run in runs]
+        # Weights are drawn on the CPU, so that a seed starts alike on every device.
+        generators = [_generator(run.seed, 0, "cpu") for run in runs]
+        self.networks = self.shared.build(methods, runs[0].data.schema, generators).to(device)
+        rates = torch.tensor([method.learning_rate for method in methods], device=device)
+        self.optimiser = StackedAdam(self.networks, rates)
+        self.best_weights = self.optimiser.weights.clone()
+        self.streams = {run.seed: _generator(run.seed, 1, device) for run in runs}
+        self.datasets = list(dict.fromkeys(run.data for run in runs))
+        self.train = Batch.of([data.train for data in self.datasets], device)
+        self.validation = Batch.of([data.validation for data in self.datasets], device)
+        self._index_runs()
+
+    def _index_runs(self) -> None:
+        seeds = list(dict.fromkeys(run.seed for run in self.runs))
+        self.streams = {seed: self.streams[seed] for seed in seeds}
+        places = [(seeds.index(run.seed), self.datasets.index(run.data)) for run in self.runs]
+        self.stream_of_run, self.data_of_run = torch.tensor(places, device=self.device).T
+
+    def _take(self, source: Batch, rows: Tensor) -> Batch:
+        """The given rows, runs x rows, of each run's own data."""
+        positions = (rows + source.labels.shape[1] * self.data_of_run[:, None]).flatten()
+        features, ids, labels = (
+            part.flatten(0, 1).index_select(0, positions).unflatten(0, rows.shape)
+            for part in (source.features.mT, source.ids.mT, source.labels)
+        )
+        return Batch(features.mT, ids.mT, labels)
+
+    def _draw_noise(self, rows: int) -> Tensor:
+        noise = self.train.features.new_empty(len(self.streams), self.networks.noise_size, rows)
+        for draws, stream in zip(noise, self.streams.values(), strict=True):
+            draws.normal_(generator=stream)
+        return noise if len(noise) == len(self.runs) else noise.index_select(0, self.stream_of_run)
+
+    @torch.no_grad()
+    def train_epoch(self) -> dict[str, Tensor]:
+        """One pass over the shuffled rows. Returns the mean of each term, for each run."""
+        size = self.train.labels.shape[1]
+        orders = [torch.randperm(size, generator=s, device=self.device) for s in self.streams.values()]
+        batches = torch.stack(orders)[self.stream_of_run].split(self.shared.batch_size, dim=1)
+        batches = batches[: self.shared.steps_per_epoch]
+        totals = self.train.features.new_zeros(())
+        for rows in batches:
+            batch, noise = self._take(self.train, rows), self._draw_noise(rows.shape[1])
+            terms = self.networks.set_gradients(batch, noise)
+            self.optimiser.step()
+            totals = totals + torch.stack(list(terms.values()))
+        return dict(zip(terms, totals / len(batches), strict=True))
+
+    @torch.no_grad()
+    def validation_auc(self) -> Tensor:
+        rows = torch.arange(self.validation.labels.shape[1], device=self.device)
+        blocks = rows.expand(len(self.runs), -1).split(max(self.shared.batch_size, 256), dim=1)
+        logits = [self.networks.validation_logits(self._take(self.validation, b)) for b in blocks]
+        return auc(torch.cat(logits, dim=2), self.validation.labels[self.data_of_run])
+
+    def remember(self, improved: Sequence[bool]) -> None:
+        """Keep the present weights as the best ones, for the runs that have improved."""
+        chosen = self.optimiser.spread(torch.tensor(improved, device=self.device))
+        torch.where(chosen, self.optimiser.weights, self.best_weights, out=self.best_weights)
+
+    def extract(self, place: int, best: bool = True) -> Networks:
+        """A copy of one run's networks, at its best or its present weights."""
+        flat = self.best_weights if best else self.optimiser.weights
+        weights = zip(self.optimiser.parameters, self.optimiser.unflatten(flat), strict=True)
+        slices = {id(buffer): buffer[place : place + 1] for buffer in self.networks.buffers()}
+        for parameter, values in weights:
+            slices[id(parameter)] = torch.nn.Parameter(values[place : place + 1].clone(), False)
+        return copy.deepcopy(self.networks, memo=slices)
+
+    def keep(self, places: Sequence[int]) -> None:
+        """Go on with these runs only."""
+        index = torch.tensor(places, device=self.device)
+        self.best_weights = self.optimiser.select(self.best_weights, index)
+        self.optimiser.keep(index)
+        for module in self.networks.modules():
+            for name, buffer in module.named_buffers(recurse=False):
+                setattr(module, name, buffer[index])
+        self.runs = [self.runs[place] for place in places]
+        self._index_runs()
