@@ -70,10 +70,10 @@ class Joint:
         mechanism = _mechanism(name, (given, table))
         axes = self._axes(mechanism.parents)
         _check_shape(name, mechanism, self.sizes)
-        _check_cells([*self.table.shape, mechanism.table.shape[-1]])
-        every = list(range(self.table.ndim + 1))
-        product = np.einsum(self.table, every[:-1], mechanism.table, [*axes, every[-1]], every)
-        return Joint([*self.names, name], product)
+        check_cells([*self.table.shape, mechanism.table.shape[-1]])
+        last = self.table.ndim
+        factor = _spread(mechanism.table, [*axes, last], last + 1)
+        return Joint([*self.names, name], self.table[..., None] * factor)
 
     def derive(self, name: str, given: Names, function: Callable[..., Hashable]) -> "Joint":
         """Add the variable `function(*given)`: a deterministic encoder.
@@ -84,7 +84,7 @@ class Joint:
         shape = self.marginal(given).shape
         results: list = [function(*values) for values in np.ndindex(shape)]
         number = {result: index for index, result in enumerate(sorted(set(results)))}
-        _check_cells([*self.table.shape, len(number)])
+        check_cells([*self.table.shape, len(number)])
         table = np.equal.outer([number[result] for result in results], np.arange(len(number)))
         return self.draw(name, given, table.reshape(*shape, -1))
 
@@ -122,7 +122,7 @@ class FiniteModel:
             for parent in mechanism.parents:
                 check_choice(f"parent of {name!r}:", parent, self.names)
             _check_shape(name, mechanism, self.sizes)
-        _check_cells(list(self.sizes.values()))
+        check_cells(list(self.sizes.values()))
         for name in self.names:
             if name in self.descendants(name):
                 raise ValueError(f"the graph has a cycle: {name!r} is its own descendant")
@@ -158,11 +158,10 @@ class FiniteModel:
 
     def joint(self) -> Joint:
         """The product of the mechanisms, with its axes in the order the variables were listed."""
-        every = list(range(len(self.names)))
         product = np.ones(list(self.sizes.values()))
         for name, (parents, table) in self.mechanisms.items():
             axes = [self.names.index(member) for member in (*parents, name)]
-            product = np.einsum(product, every, table, axes, every)
+            product *= _spread(table, axes, product.ndim)
         return Joint(self.names, product)
 
 
@@ -178,6 +177,12 @@ def _distinct(names: Names) -> tuple[str, ...]:
     if len(set(names)) < len(names):
         raise ValueError(f"a variable is named twice in {list(names)}")
     return names
+
+
+def _spread(table: Table, axes: list[int], ndim: int) -> Table:
+    """Move a table's axes to the given places among `ndim`, ready for broadcasting."""
+    padded = table.reshape(table.shape + (1,) * (ndim - table.ndim))
+    return np.moveaxis(padded, range(table.ndim), axes)
 
 
 def _mechanism(name: str, given: tuple[Names, ArrayLike]) -> Mechanism:
@@ -204,6 +209,6 @@ def _check_shape(name: str, mechanism: Mechanism, sizes: dict[str, int]) -> None
         )
 
 
-def _check_cells(sizes: list[int]) -> None:
+def check_cells(sizes: list[int]) -> None:
     if (cells := math.prod(sizes)) > MAX_CELLS:
         raise ValueError(f"the joint table would have {cells:,} cells; the limit is {MAX_CELLS:,}")
