@@ -1,0 +1,1508 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Minimal sufficient causes
+#
+# A gene makes a disease more likely, and the disease usually brings a fever. We want a summary of a
+# patient's record that keeps the causes of the disease and nothing else. Here is a natural recipe:
+# keep all that the record says about the disease, and compress away the rest. Does it find the gene?
+#
+# The theory behind CaRI {cite:p}`yang2023cari` turns this recipe into theorems. We will work through
+# them on a model so small that we can list every possible encoder. The recipe keeps the fever too,
+# and seeing exactly why tells us what must be added for it to work.
+#
+# By the end you will be able to
+#
+# - say what information an optimal code keeps, and prove it;
+# - state the condition under which that code is causal, and why data alone cannot confirm it;
+# - replace each information term by a loss that a network can minimise, knowing which way the bound points.
+#
+# Read [Causal models](01_causal_models.ipynb) first. Every number on this page is computed from
+# probability tables, in well under a minute, with no training.
+
+# %% tags=["parameters"]
+profile = None
+
+# %%
+from itertools import combinations, product
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from cari_lib.book import begin_chapter, say, show_figure, show_table, verdict
+from cari_lib.book.graphs import draw_graph
+from cari_lib.book.style import BLUE, GREEN, GREY, INK, PURPLE, RED
+from cari_lib.theory import (
+    Encoders,
+    FiniteModel,
+    Joint,
+    bottleneck_curve,
+    enumerate_encoders,
+    four_bit_model,
+    four_bit_twin,
+    kl_divergence,
+    noisy_copy,
+    sufficient_statistic,
+)
+
+profile = begin_chapter(profile)
+rng = np.random.default_rng(0)
+TINY = 1e-9  # differences below this are rounding error
+printed, proved = {}, {}  # verdicts on the paper's statements, and on this chapter's
+
+# %% [markdown]
+# ## The four-bit model
+#
+# The parent $\mathrm{pa}$, the gene, is a fair coin. The label $Y$, the disease, copies it but is
+# flipped one time in five. The child $\mathrm{dc}$, the fever, copies the label and is flipped one
+# time in ten. A fourth bit $\mathrm{nd}$, another effect of the gene, copies $\mathrm{pa}$ and is
+# flipped one time in four.
+#
+# We type the model in as one table for each variable, with a row for each value of its parents. The
+# library has the same model as `four_bit_model()`, whose arguments change the rates.
+
+# %%
+model = FiniteModel(
+    pa=([], [0.5, 0.5]),
+    nd=(["pa"], [[0.75, 0.25], [0.25, 0.75]]),
+    y=(["pa"], [[0.8, 0.2], [0.2, 0.8]]),
+    dc=(["y"], [[0.9, 0.1], [0.1, 0.9]]),
+)
+joint = model.joint()
+W, X = ["pa", "nd"], ["pa", "nd", "dc"]
+
+# %% tags=["hide-input"]
+POSITIONS = {"nd": (0, 0), "pa": (1, 0), "y": (2, 0), "dc": (3, 0)}
+figure, ax = plt.subplots(figsize=(4.4, 1.0))
+draw_graph(ax, POSITIONS, model.edges, labels={"y": "$Y$"})
+show_figure(
+    figure,
+    "The four-bit model. The label has one parent and one child, and each arrow is a noisy copy.",
+    alt="A causal graph with arrows from pa to nd, from pa to Y and from Y to dc.",
+)
+
+# %% [markdown]
+# Write $W = (\mathrm{pa}, \mathrm{nd})$ for everything that is not downstream of the label. A
+# learner sees the input $X = h(W, \mathrm{dc})$ and is not told which part is which. If $h$ is
+# **injective**, meaning that different factors give different inputs, then $X$ carries the same
+# information as $(W, \mathrm{dc})$. So in our computations we take $X$ to be the three bits themselves.
+#
+# An **encoder** turns $X$ into a **code** $Z$. It is deterministic, $Z = \phi(X)$, or stochastic,
+# drawing $Z$ from $q(z \mid x)$. Either way $Z$ is *drawn from $X$ alone*: given $X$, it is
+# independent of every other variable of the model.
+#
+# Until the section on bounds, all variables take finitely many values, and values of probability
+# zero are ignored.
+#
+# ## Information in five facts
+#
+# The **entropy** $H(Y) = -\mathbb{E} \ln p(Y)$ is the log-loss of the best prediction of $Y$ made
+# with no input. The **conditional entropy** $H(Y \mid Z) = -\mathbb{E} \ln p(Y \mid Z)$ is the
+# log-loss of the best prediction from $Z$. What $Z$ saves is the **mutual information**, and what it
+# saves for someone who already knows $W$ is the **conditional mutual information**:
+#
+# $$
+# \begin{aligned}
+# I(Z; Y) &= H(Y) - H(Y \mid Z), \\
+# I(Z; Y \mid W) &= H(Y \mid W) - H(Y \mid Z, W).
+# \end{aligned}
+# $$
+#
+# Both are symmetric in $Z$ and $Y$. The **divergence**
+# $\mathrm{KL}(p \,\Vert\, q) = \sum_a p(a) \ln \frac{p(a)}{q(a)}$ is the extra log-loss of
+# predicting with $q$ when the truth is $p$. All the proofs below are built from five facts about these quantities.
+#
+# :::{prf:lemma} Five facts
+# :label: lem-msc-facts
+#
+# 1. **Divergence.** $\mathrm{KL}(p \,\Vert\, q) \ge 0$, with equality only if $p = q$.
+# 2. **Independence.** $I(A; B \mid C) \ge 0$, with equality exactly when $A \perp B \mid C$.
+# 3. **Functions.** $H(A \mid B) \ge 0$, with equality exactly when $A$ is a function of $B$. In that
+#    case $I(A; B) = H(A)$.
+# 4. **Chain rule.** $I(A; B, C) = I(A; B) + I(A; C \mid B)$. It also holds with a further condition
+#    in every term.
+# 5. **Data processing.** If $Z$ is drawn from $V$ alone, then $I(V; Y) - I(Z; Y)$ equals
+#    $I(V; Y \mid Z) \ge 0$. Processing never adds information.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **Fact 1.** We have $\ln u \le u - 1$, with equality only at $u = 1$. Summing over the values with
+# $p(a) > 0$ gives $-\mathrm{KL}(p \,\Vert\, q) \le \sum_a (q(a) - p(a)) \le 0$. Equality needs
+# $q(a) = p(a)$ at all those values, which leaves $q$ no mass elsewhere.
+#
+# **Fact 2.** By its definition, $I(A; B \mid C)$ is the average over $(b, c)$ of the divergence
+# $\mathrm{KL}(p(a \mid b, c) \,\Vert\, p(a \mid c))$. By fact 1 it is zero exactly when
+# $p(a \mid b, c) = p(a \mid c)$ throughout.
+#
+# **Fact 3.** $H(A \mid B)$ averages $-\ln p(a \mid b) \ge 0$. It is zero exactly when each $b$ gives
+# probability one to a single $a$. Then $I(A; B) = H(A) - 0$.
+#
+# **Fact 4.** Add and subtract $H(A \mid B)$ in $H(A) - H(A \mid B, C)$.
+#
+# **Fact 5.** Expand $I(Y; V, Z)$ by the chain rule in both orders. One gives $I(Y; V) + I(Y; Z \mid V)$,
+# whose second term is zero by fact 2. The other gives $I(Y; Z) + I(Y; V \mid Z)$.
+# :::
+#
+# Here are five codes for our model. Each has a *value*, $I(Z; Y)$, and a *cost*, $I(Z; X)$.
+
+# %%
+codes = {"pa": "pa", "nd": "nd", "dc": "dc", "(pa, dc)": ["pa", "dc"], "X": X}
+scores = pd.DataFrame(index=pd.Index(codes, name="$Z$"))
+scores["$I(Z; Y)$"] = [joint.information(z, "y") for z in codes.values()]
+scores["$I(Z; X)$"] = [joint.information(z, X) for z in codes.values()]
+scores["$I(Z; W)$"] = [joint.information(z, W) for z in codes.values()]
+scores[r"$I(W; Y \mid Z)$"] = [joint.information(W, "y", given=z) for z in codes.values()]
+show_table(scores, "Information in nats. The child says more about the label than the parent does.")
+
+# %% tags=["hide-input"]
+child_adds = joint.information("y", "dc", given=W)
+say(rf"""
+Even someone who knows all of $W$ learns from the child:
+$I(Y; \mathrm{{dc}} \mid W) = {child_adds:.3f}$ nats. This one number will decide most of the chapter.
+""")
+
+# %% [markdown]
+# ## What the best code keeps
+#
+# Forget causes for a moment, and ask what a code must keep if it is to predict as well as its
+# source $V$ does. Two values of $V$ that give the label the same distribution can be merged at no
+# loss. Two that give different distributions cannot. So the thing to keep is that distribution itself,
+#
+# $$
+# T_V = p(Y = \cdot \mid V),
+# $$
+#
+# which is a random variable because $V$ is. Statisticians call it the *minimal sufficient
+# statistic*. We say that two variables are **relabellings** of one another if each is a function of the other.
+#
+# :::{prf:theorem} The best code is the label's distribution
+# :label: thm-sufficient-statistic
+#
+# Assume that (1) $V$, $Y$ and $Z$ take finitely many values, and (2) $Z$ is drawn from $V$ alone.
+#
+# **(a)** $I(Z; Y) \le I(V; Y)$, with equality exactly when $T_V$ is a function of $Z$.
+#
+# **(b)** If equality holds, then
+#
+# $$
+# I(Z; V) = H(T_V) + I(Z; V \mid T_V).
+# $$
+#
+# So the least cost of full value is $H(T_V)$. A deterministic $Z$ of full value attains it exactly when it is a
+# relabelling of $T_V$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **(a)** By data processing, the gap $I(V; Y) - I(Z; Y)$ is $I(V; Y \mid Z) \ge 0$. It is zero exactly
+# when $p(y \mid v, z) = p(y \mid z)$ throughout. By assumption 2, $p(y \mid v, z) = p(y \mid v)$. So
+# the gap is zero exactly when
+#
+# $$
+# T_V = p(Y = \cdot \mid Z).
+# $$
+#
+# If this holds, $T_V$ is a function of $Z$. For the converse, average $p(y \mid v, z) = p(y \mid v)$
+# over $v$ given $z$, to get $p(Y = \cdot \mid Z) = \mathbb{E}[T_V \mid Z]$. If $T_V$ is a function of
+# $Z$, the right side is $T_V$.
+#
+# **(b)** $T_V$ is a function of $V$, so $I(Z; V) = I(Z; T_V, V)$. The chain rule splits this into
+# $I(Z; T_V) + I(Z; V \mid T_V)$. By (a), $T_V$ is also a function of $Z$, so the first term is
+# $H(T_V)$. The code $Z = T_V$ makes the second term zero.
+#
+# If $Z$ is a function of $V$, the second term is $H(Z \mid T_V)$. This is zero exactly when $Z$ is a
+# function of $T_V$, and then each is a function of the other.
+# :::
+#
+# We can test this on *every* deterministic encoder. Up to relabelling, an encoder is just a way to
+# sort the eight values of $X$ into groups. `enumerate_encoders` lists them all, and each method that
+# selects among them returns a smaller set. Below, `most_predictive().cheapest(X)` keeps the encoders of
+# greatest value, and of those the ones of least cost.
+#
+# We keep two variants of the model beside the original, for later. In one the child is pure noise,
+# and in the other the parent is as reliable as the child.
+
+
+# %%
+def encoders_of(model: FiniteModel, inputs: list[str] = X) -> Encoders:
+    """All encoders of the inputs, on a joint table that also holds T_X and T_W."""
+    table = model.joint()
+    for name, source in {"t_x": X, "t_w": W}.items():
+        table = table.draw(name, source, sufficient_statistic(table, source, "y"))
+    return enumerate_encoders(table, inputs, "y")
+
+
+variants = {
+    "four-bit model": model,
+    "child is noise": four_bit_model(dc_flip=0.5),
+    "equal flips": four_bit_model(y_flip=0.1),
+}
+encoders, noise_child, equal_flips = families = [encoders_of(m) for m in variants.values()]
+encoders.most_predictive().cheapest(X)
+
+
+# %%
+def determines(family: Encoders, name: str) -> np.ndarray:
+    """For each encoder, whether the variable is a function of its code."""
+    return family.information(name) > family.joint.entropy(name) - TINY
+
+
+def is_only(family: Encoders, name: str) -> bool:
+    """Whether the set holds one encoder, a relabelling of the variable."""
+    same_entropy = abs(family.information(X) - family.joint.entropy(name)) < TINY
+    return len(family) == 1 and bool((determines(family, name) & same_entropy).all())
+
+
+def loss_of_value(family: Encoders) -> np.ndarray:
+    return family.joint.information(family.inputs, "y") - family.information("y")
+
+
+# %%
+proved["The best code"] = verdict(
+    "The best code is the label's distribution",
+    all(
+        loss_of_value(family).min() > -TINY
+        and np.array_equal(loss_of_value(family) < TINY, determines(family, "t_x"))
+        and is_only(family.most_predictive().cheapest(X), "t_x")
+        for family in families
+    ),
+    f"""Of the four-bit model's {len(encoders):,} encoders, {len(encoders.most_predictive())} lose
+    no value and {determines(encoders, "t_x").sum()} determine $T_X$. We compared the two sets,
+    and the cheapest member with $T_X$, in all three variants.""",
+)
+
+# %% [markdown]
+# The theorem gives us two different codes, according to what we feed it.
+#
+# - With $V = W$ it gives $T_W$. Given its parents, the label is independent of its other
+#   non-descendants, so $T_W = p(Y = \cdot \mid \mathrm{pa})$. This is the label's own mechanism, and
+#   it is what we want.
+# - With $V = X$ it gives $T_X$, which uses every clue in the input, effects included.
+#
+# Keep the two apart, and the rest of the chapter follows.
+#
+# ## The target: a minimal sufficient cause
+#
+# The paper asks two things of a code. It should leave the causes nothing more to say about the label,
+# and it should hold nothing that it could do without.
+#
+# :::{prf:definition} Sufficient cause: the paper's Definitions 1 and 2
+# :label: def-msc-sufficient
+#
+# A code $Z$ is a **sufficient cause** if $Y \perp W \mid Z$, that is, if $I(W; Y \mid Z) = 0$.
+# :::
+#
+# :::{prf:definition} Minimal sufficient cause: the paper's Definition 3
+# :label: def-msc-minimal
+#
+# A sufficient cause is **minimal** if it is a function of every sufficient cause.
+# :::
+#
+# The paper states the independence as its Definition 1, and writes it again in its Definition 2 as
+# $p(y \mid z, w) = p(y \mid z)$. By fact 2 they are one condition. Despite the name, a sufficient cause need not be a
+# cause: in the table above, $(\mathrm{pa}, \mathrm{dc})$ qualifies. It is minimality that is meant to remove the child.
+#
+# "Every sufficient cause" needs a class of codes to range over. We take the deterministic encoders,
+# $Z = \phi(X)$, as the paper's Theorem 4.1 does. Does a minimal one always exist?
+
+# %%
+definitions = pd.DataFrame(index=pd.Index(variants, name="Variant"))
+definitions["Sufficient causes"] = [len(family.sufficient(W)) for family in families]
+definitions["Minimal one"] = ["".join(f.minimal(W).describe()) or "none" for f in families]
+show_table(definitions, "The definitions, applied to all deterministic encoders of $X$.")
+
+# %% [markdown]
+# With equal flips there is none. A parent that says 0 and a child that says 1 then cancel exactly,
+# as do the reverse, so $T_X$ merges these two cases. Both $T_X$ and $\mathrm{pa}$ are sufficient
+# causes. A function of both must take the same value at $\mathrm{pa} = 0$ and $\mathrm{pa} = 1$, so
+# it is constant, and a constant is not sufficient.
+#
+# The trouble is that a code may look at the child. Forbid that, and the definition works.
+#
+# :::{prf:proposition} The minimal sufficient cause is $T_W$
+# :label: prop-msc-existence
+#
+# Assume that (1) all variables are finite, and (2) codes range over the functions of $W$. Then $Z$
+# is a sufficient cause exactly when $T_W$ is a function of $Z$. The minimal sufficient causes are the
+# relabellings of $T_W$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# By assumption 2 and data processing, $I(W; Y \mid Z) = I(W; Y) - I(Z; Y)$. By
+# {prf:ref}`thm-sufficient-statistic`(a) with $V = W$, this is zero exactly when $T_W$ is a function of $Z$.
+#
+# So $T_W$ is sufficient and is a function of every sufficient cause: it is minimal, as is any relabelling of it.
+# Any other minimal one is a function of $T_W$, by minimality, and determines $T_W$, by sufficiency.
+# :::
+
+# %%
+families_of_w = [encoders_of(variant, inputs=W) for variant in variants.values()]
+proved["Definition 3"] = verdict(
+    "Among functions of $W$, the minimal sufficient cause is $T_W$",
+    all(is_only(family.minimal(W), "t_w") for family in families_of_w),
+    f"In the four-bit model it is {families_of_w[0].minimal(W).describe()[0]}.",
+)
+
+# %% [markdown]
+# Note that $T_W$ is not the list of parents. For a binary label it is a single number,
+# $p(Y = 1 \mid \mathrm{pa})$, however many parents there are.
+#
+# ## From definitions to an objective
+#
+# A definition that mentions every other code cannot be trained on. The authors' plan is to trade each
+# definition for an optimisation: sufficiency for the largest $I(Z; Y)$, and minimality for the
+# smallest $I(Z; W)$. Then they replace the unobserved $W$ by $X$. We take the steps in turn.
+#
+# ### Sufficient means most predictive?
+#
+# **The paper's Lemma 9.1** says that $Z$ is a sufficient cause if and only if no code of $X$ has a
+# larger $I(Z; Y)$. The parent itself is a counterexample.
+
+# %%
+printed["Lemma 9.1"] = verdict(
+    "Lemma 9.1 as printed",
+    loss_of_value(encoders.sufficient(W)).max() < TINY,
+    rf"""The code $Z = \mathrm{{pa}}$ has $I(W; Y \mid Z) = {joint.information(W, "y", "pa"):.3f}$,
+    but its value is {joint.information("pa", "y"):.3f} nats, against a maximum of
+    {encoders.information("y").max():.3f}.""",
+)
+
+# %% [markdown]
+# The printed proof uses $Y \perp X \mid Z$, where the definition gives only $Y \perp W \mid Z$. The
+# difference between them is the child, and we can measure it exactly.
+#
+# :::{prf:lemma} What a code can miss: repairing the paper's Lemma 9.1
+# :label: lem-msc-sufficiency
+#
+# Assume that (1) all variables are finite, (2) $h$ is injective, and (3) $Z$ is drawn from $X$ alone. Then
+#
+# $$
+# \begin{aligned}
+# I(X; Y) - I(Z; Y) &= I(W; Y \mid Z) \\
+# &\quad {}+ I(\mathrm{dc}; Y \mid W, Z).
+# \end{aligned}
+# $$
+#
+# **(a)** A code that maximises $I(Z; Y)$ is a sufficient cause.
+#
+# **(b)** Every sufficient cause maximises $I(Z; Y)$ if and only if $I(Y; \mathrm{dc} \mid W) = 0$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# By data processing the left side is $I(X; Y \mid Z)$. By assumption 2 this is
+# $I(W, \mathrm{dc}; Y \mid Z)$, and the chain rule gives the identity.
+#
+# **(a)** The maximum of $I(Z; Y)$ is $I(X; Y)$, attained by $Z = X$. So at a maximiser the left side is
+# zero. Both terms on the right are non-negative, and so both are zero.
+#
+# **(b)** Since $Z$ is drawn from $(W, \mathrm{dc})$ alone, $I(Y; \mathrm{dc} \mid W)$ equals
+# $I(Y; Z, \mathrm{dc} \mid W)$. By the chain rule this is at least $I(\mathrm{dc}; Y \mid W, Z)$. So if
+# $I(Y; \mathrm{dc} \mid W) = 0$ the last term of the identity vanishes, and a sufficient cause loses nothing.
+#
+# Conversely, $Z = W$ is a function of $X$ by assumption 2, and is a sufficient cause. By the identity
+# it falls short of the maximum by $I(Y; \mathrm{dc} \mid W)$.
+# :::
+#
+# The lemma allows stochastic encoders, so we try the identity on random ones.
+
+
+# %%
+def random_code() -> Joint:
+    """The four-bit model with a three-valued code z from a random stochastic encoder."""
+    return joint.draw("z", X, rng.dirichlet([0.5, 0.5, 0.5], (2, 2, 2)))
+
+
+coded = [random_code() for _ in range(100)]
+lost = np.array([c.information(X, "y") - c.information("z", "y") for c in coded])
+missed = [c.information(W, "y", "z") + c.information("dc", "y", [*W, "z"]) for c in coded]
+proved["Lemma 9.1"] = verdict(
+    "The repaired Lemma 9.1",
+    abs(lost - missed).max() < TINY
+    and all(f.most_predictive().missed_information(W).max() < TINY for f in families)
+    and loss_of_value(noise_child.sufficient(W)).max() < TINY,
+    f"""Over {len(coded)} random encoders the two sides differ by at most
+    {abs(lost - missed).max():.0e}. When the child is noise, {len(noise_child.sufficient(W))}
+    encoders are sufficient and {len(noise_child.most_predictive())} are most predictive.""",
+)
+
+# %% [markdown]
+# ### Minimal means cheapest?
+#
+# **The paper's Lemma 9.2** says that a sufficient cause is minimal if and only if it has the smallest
+# $I(Z; W)$ among sufficient causes. But once a code holds $\mathrm{pa}$, adding the child tells it
+# nothing more about $W$. The cost $I(Z; W)$ lets the child in for free.
+
+# %%
+cheapest = encoders.sufficient(W).cheapest(W)
+printed["Lemma 9.2"] = verdict(
+    "Lemma 9.2 as printed",
+    cheapest.describe() == encoders.minimal(W).describe(),
+    f"""{len(cheapest)} sufficient causes tie at $I(Z; W) = {cheapest.information(W)[0]:.3f}$, from
+    {cheapest.describe()[0]} to {cheapest.describe()[-1]}. Only {encoders.minimal(W).describe()[0]}
+    is minimal.""",
+)
+
+# %% [markdown]
+# The step that breaks comes after the paper's Eq. 23. It argues that a code with something to spare
+# must have a *strictly* larger $I(Z; W)$. That is so only if the spare part is about $W$.
+#
+# The paper's two lemmas also allow stochastic encoders, which does not rescue this one. When the child
+# is noise, {prf:ref}`lem-msc-sufficiency` shows that every sufficient cause, stochastic or not,
+# determines $T_X$ and hence $\mathrm{pa}$. So $(\mathrm{pa}, \mathrm{dc})$ is still among the cheapest.
+#
+# :::{prf:lemma} Minimal and cheapest: repairing the paper's Lemma 9.2
+# :label: lem-msc-minimality
+#
+# Assume that (1) all variables are finite.
+#
+# **(a)** In any class of codes, a minimal sufficient cause has the smallest $I(Z; W)$ among the sufficient causes.
+#
+# **(b)** If (2) codes range over the functions of $W$, the converse holds too.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **(a)** A minimal $Z$ is a function of any sufficient $Z'$, so $I(Z; W) \le I(Z'; W)$ by data processing.
+#
+# **(b)** By {prf:ref}`prop-msc-existence`, the sufficient causes are the codes that determine $T_W$.
+# By {prf:ref}`thm-sufficient-statistic` with $V = W$, the cheapest of these are the relabellings of
+# $T_W$, which are minimal.
+# :::
+
+# %%
+proved["Lemma 9.2"] = verdict(
+    "The repaired Lemma 9.2",
+    encoders.minimal(W).describe()[0] in cheapest.describe()
+    and all(
+        f.sufficient(W).cheapest(W).describe() == f.minimal(W).describe() for f in families_of_w
+    ),
+    f"""Among the {len(families_of_w[0])} functions of $W$, the cheapest sufficient cause is
+    {families_of_w[0].sufficient(W).cheapest(W).describe()[0]}.""",
+)
+
+# %% [markdown]
+# ### The main theorem
+#
+# **The paper's Theorem 4.1** joins the two lemmas. For an invertible $h$, it says that $Z$ is a minimal
+# sufficient cause if and only if it solves the paper's Eq. 3:
+#
+# $$
+# \begin{aligned}
+# &\text{minimise } I(Z; W) \\
+# &\text{among the maximisers of } I(Z; Y).
+# \end{aligned}
+# $$
+#
+# A counterexample needs only the chain $\mathrm{pa} \to Y \to \mathrm{dc}$. Look at what each
+# value of the pair says about the label.
+
+# %%
+chance = joint.conditional("y", given=["pa", "dc"])[..., 1]
+show_table(
+    pd.DataFrame(chance, pd.Index([0, 1], name="pa"), ["dc = 0", "dc = 1"]),
+    r"$p(Y = 1 \mid \mathrm{pa}, \mathrm{dc})$. All four entries differ, so $T_X$ needs both bits.",
+)
+
+# %%
+eq3 = encoders.most_predictive().cheapest(W)
+printed["Theorem 4.1"] = verdict(
+    "Theorem 4.1 as printed",
+    eq3.describe() == encoders.minimal(W).describe(),
+    f"""The solutions of Eq. 3 are: {", ".join(eq3.describe())}. The minimal sufficient cause is
+    {encoders.minimal(W).describe()[0]}.""",
+)
+
+# %% [markdown]
+# Both directions fail, and the constraint is to blame. By {prf:ref}`thm-sufficient-statistic`, every
+# maximiser of $I(Z; Y)$ determines $T_X$, and so it keeps the child. The parent alone is ruled out
+# before the minimisation starts. The theorem becomes true if the child is never on offer.
+#
+# :::{prf:theorem} Eq. 3 without descendants: repairing the paper's Theorem 4.1
+# :label: thm-msc-factor-objective
+#
+# Assume that (1) all variables are finite, and (2) codes range over the functions of $W$, in the
+# definitions and in both lines of Eq. 3. Then $Z$ solves Eq. 3 if and only if it is a minimal
+# sufficient cause.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# By {prf:ref}`thm-sufficient-statistic` with $V = W$, the solutions of Eq. 3 are the relabellings of
+# $T_W$. By {prf:ref}`prop-msc-existence`, so are the minimal sufficient causes.
+# :::
+
+# %%
+proved["Theorem 4.1"] = verdict(
+    "The repaired Theorem 4.1",
+    all(
+        f.most_predictive().cheapest(W).describe() == f.minimal(W).describe() for f in families_of_w
+    ),
+    f"""Among functions of $W$, Eq. 3 gives
+    {families_of_w[0].most_predictive().cheapest(W).describe()[0]}. It would not be enough to assume
+    that the child is noise: Eq. 3 then has {len(noise_child.most_predictive().cheapest(W))}
+    solutions among functions of $X$, because noise from the child costs nothing.""",
+)
+
+# %% [markdown]
+# This is useful when we know which measurements were taken before the label was decided. It does not
+# help us to tell them from the rest.
+#
+# ### A cost that we can observe
+#
+# Eq. 3 mentions $W$, which a learner never sees. So the authors bound its cost by $I(Z; X)$. **The
+# paper's Lemma 4.2** says that $I(Z; W) \le I(Z; X)$ if and only if $h$ is invertible. The inequality
+# is right, and is more general than claimed. For instance, let $X$ be the single bit
+# $\mathrm{pa} \oplus \mathrm{dc}$, their exclusive or, which is far from invertible.
+
+# %%
+mixed = joint.derive("x", ["pa", "dc"], lambda pa, dc: pa ^ dc)
+lossy = enumerate_encoders(mixed, "x", "y")
+printed["Lemma 4.2"] = verdict(
+    'The "only if" of Lemma 4.2',
+    (lossy.information(W) > lossy.information("x") + TINY).any(),
+    f"""With this $h$ and $Z = X$, we have $I(Z; W) = {mixed.information("x", W):.3f}$ and
+    $I(Z; X) = {mixed.entropy("x"):.3f}$.""",
+)
+
+# %% [markdown]
+# The reason is that a code can learn about $W$ only through $X$, whatever $h$ does.
+#
+# :::{prf:lemma} The observable cost: repairing the paper's Lemma 4.2
+# :label: lem-msc-cost
+#
+# Assume that (1) all variables are finite, (2) $X = h(W, \mathrm{dc})$ for any function $h$, and (3)
+# $Z$ is drawn from $X$ alone. Then
+#
+# $$
+# I(Z; X) = I(Z; W) + I(Z; \mathrm{dc} \mid W),
+# $$
+#
+# and so $I(Z; W) \le I(Z; X)$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Expand $I(Z; X, W, \mathrm{dc})$ in two ways. It equals $I(Z; W, \mathrm{dc})$, because $X$ is a
+# function of $(W, \mathrm{dc})$. It equals $I(Z; X)$, because $I(Z; W, \mathrm{dc} \mid X) = 0$ by
+# assumption 3. Now apply the chain rule to $I(Z; W, \mathrm{dc})$.
+# :::
+
+
+# %%
+def cost_error(c: Joint, x: str | list[str]) -> float:
+    return abs(c.information("z", x) - c.information("z", W) - c.information("z", "dc", given=W))
+
+
+errors = [cost_error(c, X) for c in coded]
+errors += [cost_error(mixed.draw("z", "x", rng.dirichlet([1, 1], 2)), "x") for _ in range(100)]
+proved["Lemma 4.2"] = verdict(
+    "The repaired Lemma 4.2",
+    max(errors) < TINY,
+    f"""The largest error over {len(errors)} random encoders, under both choices of $h$, is
+    {max(errors):.0e}. Invertibility matters for the value instead: the exclusive or leaves
+    $I(X; Y) = {mixed.information("x", "y"):.3f}$.""",
+)
+
+# %% [markdown]
+# Unlike $I(Z; W)$, the new cost charges for the child. **The paper's Proposition 4.3** says that
+# the minimal sufficient cause is the solution of its Eq. 5,
+#
+# $$
+# \begin{aligned}
+# &\text{minimise } I(Z; X) \\
+# &\text{among the maximisers of } I(Z; Y),
+# \end{aligned}
+# $$
+#
+# provided that $h$ and the mechanisms are invertible. The authors themselves call this a strong
+# assumption, and it has two readings.
+#
+# If the mechanisms are bijections *without noise*, the proposition is true, but parent, label and
+# child are then relabellings of one another, and there is nothing to separate. If they are invertible
+# *for each value of the noise*, then the four-bit model qualifies, since a flip can be undone.
+
+# %%
+eq5 = encoders.most_predictive().cheapest(X)
+printed["Proposition 4.3"] = verdict(
+    "Proposition 4.3 with noisy mechanisms",
+    eq5.describe() == encoders.minimal(W).describe(),
+    f"The solutions of Eq. 5 are: {', '.join(eq5.describe())}.",
+)
+
+# %% [markdown]
+# The constraint has not changed, so it still forces the child in. But now we can say exactly when the
+# objective is right.
+#
+# :::{prf:theorem} When compression finds the cause: repairing the paper's Proposition 4.3
+# :label: thm-msc-observed-objective
+#
+# Assume that (1) all variables are finite, (2) $h$ is injective, and (3) codes range over the
+# functions of $X$. Then the solutions of Eq. 5 are the relabellings of $T_X$. They are minimal
+# sufficient causes if and only if
+#
+# $$
+# I(Y; \mathrm{dc} \mid W) = 0,
+# $$
+#
+# and in that case $T_X = T_W$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# The first claim is {prf:ref}`thm-sufficient-statistic` with $V = X$. By assumption 2,
+# $T_X = p(Y = \cdot \mid W, \mathrm{dc})$. So by fact 2, the condition $I(Y; \mathrm{dc} \mid W) = 0$
+# says precisely that $T_X = T_W$.
+#
+# Suppose that the condition holds. By {prf:ref}`lem-msc-sufficiency`, the sufficient causes are then the
+# maximisers of $I(Z; Y)$, which are the codes that determine $T_X$. So $T_X$ is sufficient and is a
+# function of every sufficient cause: it is minimal.
+#
+# Suppose instead that $T_X$ is minimal. The code $W$ is a function of $X$ and is sufficient, so $T_X$ is a
+# function of $W$. By {prf:ref}`thm-sufficient-statistic`(a) with $Z = W$, we get $I(W; Y) = I(X; Y)$.
+# By the chain rule, the difference of these two is $I(Y; \mathrm{dc} \mid W)$.
+# :::
+
+# %%
+solutions = [family.most_predictive().cheapest(X).describe() for family in families]
+adds = np.array([family.joint.information("y", "dc", given=W) for family in families])
+is_minimal = [
+    found == f.minimal(W).describe() for found, f in zip(solutions, families, strict=True)
+]
+proved["Proposition 4.3"] = verdict(
+    "The repaired Proposition 4.3",
+    np.array_equal(is_minimal, adds < TINY),
+    "The table sets the condition beside the outcome.",
+)
+
+# %% tags=["hide-input"]
+outcomes = pd.DataFrame(index=definitions.index)
+outcomes[r"$I(Y; \mathrm{dc} \mid W)$"] = adds
+outcomes["Solution of Eq. 5"] = [", ".join(found) for found in solutions]
+outcomes["Minimal?"] = np.where(is_minimal, "yes", "no")
+show_table(
+    outcomes, "Eq. 5 finds the cause when the child adds nothing. Brackets hold merged values."
+)
+
+# %% [markdown]
+# So the recipe works when the input holds no informative effect of the label. Many tasks are like
+# that, such as predicting a click from what was known before it. There, compression removes the
+# bystander $\mathrm{nd}$, just as the authors intend.
+#
+# ## Relaxing the constraint: the information bottleneck
+#
+# A hard constraint is awkward for gradient descent, so the paper's Eq. 6 puts a price on each nat of cost instead. We
+# write it as a quantity to maximise,
+#
+# $$
+# J_\lambda(Z) = I(Z; Y) - \lambda\, I(Z; X).
+# $$ (eq-msc-bottleneck)
+#
+# This is the **information bottleneck**. Our $\lambda$ weights compression, as in the paper's
+# Eq. 15; the $\lambda$ of its Eq. 6 is our $1/\lambda$.
+#
+# The paper presents Eq. 6 as equivalent to Eq. 5. It is better seen as a family of trade-offs with
+# Eq. 5 at one end. That might even be good news: perhaps some price drives out the child and keeps the
+# parent. We can try them all.
+
+# %%
+weights = np.geomspace(1, 0.02, 200)
+winners = pd.Series([encoders.bottleneck_optima(weight).describe()[0] for weight in weights])
+curve = bottleneck_curve(joint, X, "y", weights)  # the best stochastic encoders
+
+# %% tags=["hide-input"]
+ranges = pd.Series(weights).groupby(winners.rename("Best deterministic code"), sort=False)
+show_table(
+    ranges.agg(["max", "min"]).set_axis([r"From $\lambda$", r"Down to $\lambda$"], axis=1),
+    f"The winners on a grid of {len(weights)} weights. As the price falls, the child enters first.",
+)
+printed["Eq. 6"] = verdict(
+    "Eq. 6 as an equivalent of Eq. 5 at any weight",
+    set(winners) == set(eq5.describe()),
+    f"There are {winners.nunique()} different winners. The parent wins at "
+    f"{(winners == 'pa').sum()} of the weights.",
+)
+
+# %% tags=["hide-input"]
+cost, value = encoders.information(X), encoders.information("y")
+sufficient = encoders.sufficient(W)
+figure, ax = plt.subplots(figsize=(6.4, 4.2))
+ax.scatter(cost, value, s=5, color=GREY, alpha=0.35, linewidths=0, label="deterministic encoder")
+ax.scatter(
+    sufficient.information(X), sufficient.information("y"),
+    s=20, marker="+", linewidths=0.9, color=GREEN, label="sufficient cause",
+)  # fmt: skip
+ax.plot(
+    [*curve.input_information, cost.max()], [*curve.label_information, value.max()],
+    color=INK, linewidth=1.2, zorder=0, label="bottleneck curve",
+)  # fmt: skip
+marks = {"pa": (BLUE, -14, 0), "nd": (INK, -14, 0), "dc": (RED, -10, 9)}
+marks |= {"(pa, dc)": (PURPLE, 0, 11), "X": (INK, 0, 11)}
+for name, (colour, right, up) in marks.items():
+    point = scores.loc[name, "$I(Z; X)$"], scores.loc[name, "$I(Z; Y)$"]
+    ax.scatter(*point, s=50, color=colour, edgecolor="white", zorder=3)
+    ax.annotate(name, point, (right, up), textcoords="offset points", ha="center", va="center")
+ax.set(xlabel="cost $I(Z; X)$, nats", ylabel="value $I(Z; Y)$, nats", ylim=(-0.01, 0.49))
+ax.legend(loc="upper left", markerscale=1.8)
+show_figure(
+    figure,
+    f"""The information plane, with all {len(encoders):,} deterministic encoders of the four-bit
+    model. The curve joins the best stochastic encoders found by iterating from several starts.
+    Maximising $J_\\lambda$ picks the point where a line of slope $\\lambda$ touches it. The child
+    lies close to the curve, and the parent far below.""",
+    alt="""A cloud of points under a rising curve that flattens at the code (pa, dc). The points pa
+    and dc have the same cost, and dc has about twice the value.""",
+)
+
+# %% [markdown]
+# The picture explains the table. Parent and child are both fair bits, so they cost the same, and the
+# child predicts better. No price can favour the parent. The bottleneck ranks features by how well they
+# predict, and the direction of an arrow does not enter.
+#
+# :::{prf:proposition} What the weight does: repairing the step to the paper's Eq. 6
+# :label: prop-msc-relaxation
+#
+# Assume that (1) all variables are finite, and (2) $Z$ is drawn from $X$ alone.
+#
+# **(a)** For $\lambda \ge 1$, a constant code maximises $J_\lambda$.
+#
+# **(b)** Among deterministic encoders, for all small enough $\lambda > 0$, the maximisers of $J_\lambda$ are
+# the solutions of Eq. 5.
+#
+# **(c)** Assume also that (3) every $p(y \mid x)$ is positive and $I(X; Y) > 0$. Among stochastic encoders, for
+# every $\lambda > 0$, no maximiser of $J_\lambda$ meets the constraint of Eq. 5.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **(a)** $Y \perp Z \mid X$, so data processing gives $I(Z; Y) \le I(Z; X)$. Hence $J_\lambda \le 0$, and a
+# constant scores zero.
+#
+# **(b)** There are finitely many encoders up to relabelling, so those that do not maximise
+# $I(Z; Y)$ all fall short by at least some $d > 0$. Costs lie between $0$ and $H(X)$. If
+# $\lambda H(X) < d$, each of these encoders scores below every maximiser of $I(Z; Y)$. Among the
+# maximisers, $J_\lambda$ ranks by cost.
+#
+# **(c)** Write $T = T_X$. By {prf:ref}`thm-sufficient-statistic`, no code that meets the constraint
+# scores more than $T$, so it is enough to beat $T$. Let $Z_u$ equal $T$ with probability $1 - u$, and
+# otherwise be an independent draw from the distribution of $T$.
+#
+# *The value falls at a finite rate.* The table $p(z, y)$ is linear in $u$, and is positive at $u = 0$
+# by assumption 3. So $I(Z_u; Y)$ is differentiable there.
+#
+# *The cost falls at an infinite rate.* $Z_u$ has the distribution of $T$ and depends on $X$ only through $T$, so
+# $I(Z_u; X) = H(T) - H(Z_u \mid T)$. Since $I(X; Y) > 0$, there are two different values $t$ and $t'$ of $T$.
+# Given $T = t$, the code is $t'$ with probability $u\,p(t')$. Keeping only this term of the entropy,
+#
+# $$
+# \frac{H(Z_u \mid T)}{u} \ge p(t)\, p(t') \ln \frac{1}{u\, p(t')},
+# $$
+#
+# which tends to infinity as $u \to 0$. So $J_\lambda(Z_u) > J_\lambda(T)$ for small $u$.
+# :::
+
+# %%
+best_found = curve.label_information - weights * curve.input_information
+eq5_score = eq5.information("y") - weights * eq5.information(X)
+proved["Eq. 6"] = verdict(
+    "What the weight does",
+    abs(best_found[0]) < TINY
+    and [winners.iloc[0], winners.iloc[-1]] == ["constant", *eq5.describe()]
+    and (best_found > eq5_score + TINY).all(),
+    rf"""The deterministic winner goes from {winners.iloc[0]} at $\lambda = {weights[0]:g}$ to
+    {winners.iloc[-1]} at $\lambda = {weights[-1]:g}$. A stochastic encoder beats the solution of
+    Eq. 5 at {(best_found > eq5_score + TINY).sum()} of the {len(weights)} weights.""",
+)
+
+# %% [markdown]
+# ## No objective can do it alone
+#
+# Could a cleverer objective succeed? Not if it sees only the distribution of $(X, Y)$. Here is a
+# twin of our model, in which two arrows are reversed. The columns keep their names, but the one called
+# $\mathrm{dc}$ is now the label's parent.
+
+# %%
+twin = four_bit_twin()
+difference = abs(twin.joint().table - joint.table)
+effects = pd.DataFrame(index=pd.Index(["four-bit model", "twin"], name="Model"))
+for name in ["pa", "dc"]:
+    effects[f"do({name} = 1)"] = [
+        m.intervene(**{name: 1}).joint().marginal("y")[1] for m in (model, twin)
+    ]
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(2, 1, figsize=(4.4, 2.5))
+for ax, graph, title in zip(axes, (model, twin), ("The four-bit model", "Its twin"), strict=True):
+    draw_graph(ax, POSITIONS, graph.edges, labels={"y": "$Y$"}, title=title)
+show_figure(
+    figure,
+    f"Two causal models that agree on {(difference < TINY).sum()} of their {difference.size} probabilities.",
+    alt="Above, arrows run from pa to Y to dc. Below, from dc to Y to pa. Both have pa to nd.",
+)
+show_table(
+    effects, "$p(Y = 1)$ after an intervention. The models disagree about which bit matters."
+)
+
+# %% [markdown]
+# No amount of data from watching tells these two apart. Any method gives the same answer on both, and
+# so it is wrong about at least one. There is nothing special about this example.
+#
+# :::{prf:theorem} One distribution cannot tell parents from children
+# :label: thm-no-free-causes
+#
+# Assume that (1) $p$ is a distribution of a finite label $Y$ and finite columns $X_1, \dots, X_d$,
+# and (2) any acyclic causal model on these variables is allowed.
+#
+# **(a)** For every set $S$ of columns, some causal model has the distribution $p$, with $S$ as
+# the label's parents and all other columns as its children.
+#
+# **(b)** If $I(X; Y) > 0$, no rule that sees only $p$ returns the label's parents in every such
+# model, nor its minimal sufficient cause $T_W$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **(a)** Put the variables in order: the columns in $S$, then $Y$, then the other columns. Give each
+# variable all earlier ones as parents. As its mechanism, take its conditional distribution under $p$
+# given those parents, with any distribution where the condition has probability zero. The graph is
+# acyclic, and by the product rule of probability the mechanisms multiply to $p$.
+#
+# **(b)** Take the model in which $S$ holds all the columns, and the one in which $S$ is empty. In the
+# first, $T_W = T_X$, which is not constant because $I(X; Y) > 0$; so the label's mechanism really
+# depends on some column. In the second the label has no parents, and $T_W$ is constant. The rule sees the same $p$ in both, and
+# gives one answer.
+# :::
+
+
+# %%
+def with_parents(parents: tuple[str, ...]) -> FiniteModel:
+    """A causal model of the four bits in which the label has these parents."""
+    order = [*parents, "y", *(name for name in X if name not in parents)]
+    tables = {v: (order[:i], joint.conditional(v, order[:i])) for i, v in enumerate(order)}
+    return FiniteModel(**tables)
+
+
+rivals = [with_parents(parents) for size in range(4) for parents in combinations(X, size)]
+worst = max(abs(rival.joint().marginal(joint.names) - joint.table).max() for rival in rivals)
+proved["Parents or children"] = verdict(
+    "One distribution cannot tell parents from children",
+    max(worst, difference.max()) < TINY and np.ptp(effects, axis=0).min() > TINY,
+    f"All {len(rivals)} choices of parents reproduce the distribution, to within {worst:.0e}.",
+)
+
+# %% [markdown]
+# The theorem does not say that causes cannot be learnt. It says that something must narrow
+# assumption 2 or add to the data: the order of events, an intervention, several environments, or a restriction on the
+# graph and its mechanisms. Of any method that claims to find causes, ask which of these it uses.
+#
+# ## Bounds that we can train with
+#
+# A compact, predictive code is worth having whether or not it is causal. But for a neural encoder we
+# cannot add up tables: $I(Z; Y)$ and $I(Z; X)$ depend on $p(y \mid z)$ and $p(z)$, which are integrals
+# over the whole data distribution. The way out is to put a model in place of each unknown
+# distribution, and to keep track of the direction of the error. [CaRI](04_cari.ipynb) builds its
+# loss from the four results of this section.
+#
+# From here on $X$ and $Z$ may be continuous, with densities in place of tables. The label stays finite.
+#
+# ### A loss for the bottleneck
+#
+# Let a **head** $g(y \mid z)$ stand in for $p(y \mid z)$, with loss $\ell(z, y) = -\ln g(y \mid z)$.
+# Let a **prior** $r(z)$ stand in for $p(z)$. A wrong head can only raise the log-loss, and a wrong prior can
+# only raise the divergence. So both errors push the same way.
+#
+# The paper's Eq. 11 aims at such a bound. Write
+# $D = \mathbb{E}\, \mathrm{KL}(q(z \mid X) \,\Vert\, r(z))$. In our convention for $\lambda$, the printed inequality reads
+#
+# $$
+# -J_\lambda(Z) \ge -\mathbb{E}\,\ell(Z, Y) - D.
+# $$
+#
+# We want to make $-J_\lambda$ small, and a bound from *below* cannot certify that. The printed one is
+# true if the prior ignores the label, since then $I(Z; Y) \le I(Z; X) \le D$. But the paper's prior
+# depends on the label. Let $X = Y = Z$ be one fair bit, with a head and a prior $r(z \mid y)$ that are
+# both exact. The loss and the divergence are then zero.
+
+# %%
+weight = 0.1
+bit = FiniteModel(y=([], [0.5, 0.5]), z=(["y"], np.eye(2))).joint()
+left = weight * bit.entropy("z") - bit.information("z", "y")
+right = -bit.entropy("y", given="z") - bit.entropy("z", given="y")
+printed["Eq. 11"] = verdict(
+    "Eq. 11 as printed, with a prior that sees the label",
+    left >= right,
+    rf"At $\lambda = {weight}$ it claims that ${left:.3f} \ge {right:z.3f}$.",
+)
+
+# %% [markdown]
+# Two things need mending: the direction, and the prior. First the direction.
+#
+# :::{prf:theorem} The variational bound: repairing the paper's Eq. 11
+# :label: thm-variational-bound
+#
+# Assume that (1) $Y$ is finite and $Z$ is drawn from $q(z \mid X)$ alone, (2) the prior $r(z)$ does
+# not depend on the label, and (3) $\mathbb{E}\,\ell(Z, Y)$ and
+# $D = \mathbb{E}\, \mathrm{KL}(q(z \mid X) \,\Vert\, r(z))$ are finite. Then for every head $g$,
+#
+# $$
+# \begin{aligned}
+# I(Z; Y) &\ge H(Y) - \mathbb{E}\,\ell(Z, Y), \\
+# I(Z; X) &\le D.
+# \end{aligned}
+# $$
+#
+# So for $\lambda \ge 0$,
+#
+# $$
+# \mathbb{E}\,\ell(Z, Y) + \lambda D \ge H(Y) - J_\lambda(Z),
+# $$
+#
+# with equality if $g(y \mid z) = p(y \mid z)$ and $r(z) = p(z)$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Add and subtract $\ln p(Y \mid Z)$ in the loss:
+#
+# $$
+# \begin{aligned}
+# \mathbb{E}\,\ell(Z, Y) &= H(Y \mid Z) \\
+# &\quad {}+ \mathbb{E}\, \mathrm{KL}(p(y \mid Z) \,\Vert\, g(y \mid Z)).
+# \end{aligned}
+# $$
+#
+# The divergence is non-negative and $H(Y \mid Z) = H(Y) - I(Z; Y)$, which gives the first inequality. It uses
+# nothing about how $Z$ was made.
+#
+# Add and subtract $\ln p(Z)$ in $D$:
+#
+# $$
+# \begin{aligned}
+# D &= \mathbb{E} \ln \frac{q(Z \mid X)}{p(Z)} + \mathbb{E} \ln \frac{p(Z)}{r(Z)} \\
+# &= I(Z; X) + \mathrm{KL}(p(z) \,\Vert\, r(z)).
+# \end{aligned}
+# $$
+#
+# This gives the second. Add $\lambda$ times the second to the first. Both divergences vanish when the
+# head and the prior are exact.
+# :::
+#
+# Since $H(Y)$ is a constant, minimising cross-entropy plus $\lambda$ times the divergence pushes up a
+# floor under $J_\lambda$.
+
+
+# %%
+def log_loss(c: Joint, head: np.ndarray) -> float:
+    return -(c.marginal(["z", "y"]) * np.log(head)).sum()
+
+
+def divergence(c: Joint, prior: np.ndarray) -> float:
+    """E KL(q(z|x) || r), for a prior r[z] or a conditional prior r[y, z]."""
+    return kl_divergence(c.marginal([*X, "y", "z"]), c.marginal([*X, "y"])[..., None] * prior)
+
+
+def slack(c: Joint, head: np.ndarray, prior: np.ndarray) -> float:
+    objective = c.information("z", "y") - weight * c.information("z", X)
+    return log_loss(c, head) + weight * divergence(c, prior) - (c.entropy("y") - objective)
+
+
+# %%
+guessed = [slack(c, rng.dirichlet([3, 3], 3), rng.dirichlet([3, 3, 3])) for c in coded]
+exact = [abs(slack(c, c.conditional("y", "z"), c.marginal("z"))) for c in coded]
+proved["Eq. 11"] = verdict(
+    "The variational bound",
+    min(guessed) > -TINY and max(exact) < TINY,
+    f"""Over {len(coded)} random encoders, the least slack with a random head and prior is
+    {min(guessed):.3f}. With the exact ones it is at most {max(exact):.0e}.""",
+)
+
+# %% [markdown]
+# ### A prior that sees the label
+#
+# CaRI centres the prior on the label, using $r(z \mid y)$ in place of $r(z)$, to keep the code from
+# collapsing to a constant. Whatever the code says about the label can now be anticipated by the prior, and goes
+# uncharged. Only the rest of the cost is left.
+#
+# :::{prf:theorem} What the conditional prior bounds
+# :label: thm-conditional-prior
+#
+# Assume that (1) $Y$ is finite and $Z$ is drawn from $q(z \mid X)$ alone, and (2)
+# $D_Y = \mathbb{E}\, \mathrm{KL}(q(z \mid X) \,\Vert\, r(z \mid Y))$ is finite. Then
+#
+# $$
+# \begin{aligned}
+# D_Y &\ge I(Z; X \mid Y) \\
+# &= I(Z; X) - I(Z; Y),
+# \end{aligned}
+# $$
+#
+# with equality exactly when $r(z \mid y) = p(z \mid y)$. So for every head and $\lambda \ge 0$,
+#
+# $$
+# \begin{aligned}
+# &\mathbb{E}\,\ell(Z, Y) + \lambda D_Y \\
+# &\quad \ge H(Y) - (1 + \lambda)\, J_{\lambda / (1 + \lambda)}(Z).
+# \end{aligned}
+# $$
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# By assumption 1, $q(z \mid x) = p(z \mid x, y)$. Add and subtract $\ln p(Z \mid Y)$:
+#
+# $$
+# \begin{aligned}
+# D_Y &= \mathbb{E} \ln \frac{p(Z \mid X, Y)}{p(Z \mid Y)} + \mathbb{E} \ln \frac{p(Z \mid Y)}{r(Z \mid Y)} \\
+# &= I(Z; X \mid Y) \\
+# &\quad {}+ \mathbb{E}\, \mathrm{KL}(p(z \mid Y) \,\Vert\, r(z \mid Y)).
+# \end{aligned}
+# $$
+#
+# The last term is non-negative, and zero exactly when the prior is exact. Next expand $I(Z; X, Y)$ in
+# both orders. It is $I(Z; X)$, since $I(Z; Y \mid X) = 0$, and it is $I(Z; Y) + I(Z; X \mid Y)$.
+#
+# Finally, $\mathbb{E}\,\ell \ge H(Y) - I(Z; Y)$ as in {prf:ref}`thm-variational-bound`. Adding $\lambda D_Y$ gives the lower bound
+#
+# $$
+# H(Y) - (1 + \lambda)\, I(Z; Y) + \lambda\, I(Z; X).
+# $$
+#
+# Take the factor $1 + \lambda$ out of the last two terms.
+# :::
+#
+# So the loss is still a bottleneck, with weight $\lambda / (1 + \lambda)$. That is below one for
+# every $\lambda$, so the collapse of {prf:ref}`prop-msc-relaxation`(a) is no longer forced, as the authors intended.
+#
+# To check it, take the Gaussian encoder $\mathcal{N}(u, 1)$ that reads one bit $u$, and the prior
+# $\mathcal{N}(y, 1)$. We tabulate both on a fine grid.
+
+# %%
+density = np.exp(-0.5 * (np.linspace(-8, 9, 171) - np.array([[0], [1]])) ** 2)
+gaussian = density / density.sum(1, keepdims=True)  # rows: N(0, 1) and N(1, 1)
+
+priors = pd.DataFrame(index=pd.Index(["pa", "dc"], name="$u$"))
+noisy = [joint.draw("z", name, gaussian) for name in priors.index]
+priors["$D_Y$"] = [divergence(c, gaussian) for c in noisy]
+priors[r"$I(Z; X \mid Y)$"] = [c.information("z", X, given="y") for c in noisy]
+priors["$I(Z; X)$"] = [c.information("z", X) for c in noisy]
+show_table(priors, "The two codes have the same cost, but the prior charges the child less.")
+
+# %%
+unexplained = [c.information("z", X) - c.information("z", "y") for c in coded]
+with_exact_prior = [divergence(c, c.conditional("z", "y")) for c in coded]
+proved["Conditional prior"] = verdict(
+    r"The conditional prior bounds $I(Z; X \mid Y)$",
+    (priors["$D_Y$"] >= priors[r"$I(Z; X \mid Y)$"]).all()
+    and np.allclose(with_exact_prior, unexplained, rtol=0, atol=TINY),
+    f"""We checked the inequality on the table, and the equality on {len(coded)} random encoders.
+    $D_Y$ falls below $I(Z; X)$ in {(priors["$D_Y$"] < priors["$I(Z; X)$"]).sum()} of the 2 rows.""",
+)
+
+# %% [markdown]
+# ### A bound from above
+#
+# Sometimes we want a code to say *little* about the label. CaRI asks this of a shifted copy
+# $\bar Z$ of its code. Pushing down a floor would achieve nothing, so we need a ceiling.
+#
+# The contrastive log-ratio upper bound (CLUB) compares how well a **critic** $\bar g(y \mid \bar z)$ scores true
+# pairs and shuffled pairs. With $Y'$ an independent copy of the label, it is
+#
+# $$
+# \begin{aligned}
+# C(\bar g) &= \mathbb{E} \ln \bar g(Y \mid \bar Z) \\
+# &\quad {}- \mathbb{E} \ln \bar g(Y' \mid \bar Z).
+# \end{aligned}
+# $$
+#
+# :::{prf:theorem} The contrastive bound: the paper's Eq. 12
+# :label: thm-club
+#
+# Assume that (1) $Y$ is finite, and (2) both expectations in $C(\bar g)$ are finite. Let
+# $p_{\bar g} = p(\bar z)\, \bar g(y \mid \bar z)$ be the joint distribution that the critic implies. Then
+#
+# $$
+# \begin{aligned}
+# C(\bar g) &= I(\bar Z; Y) \\
+# &\quad {}+ \mathrm{KL}(p(\bar z)\,p(y) \,\Vert\, p_{\bar g}) \\
+# &\quad {}- \mathrm{KL}(p(\bar z, y) \,\Vert\, p_{\bar g}).
+# \end{aligned}
+# $$
+#
+# If (3) the critic is the true conditional $p(y \mid \bar z)$, the last term vanishes, and
+# $C(\bar g) \ge I(\bar Z; Y)$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# The factor $p(\bar z)$ cancels inside each logarithm. So the first divergence is
+#
+# $$
+# -H(Y) - \mathbb{E} \ln \bar g(Y' \mid \bar Z),
+# $$
+#
+# and the second is
+#
+# $$
+# -H(Y \mid \bar Z) - \mathbb{E} \ln \bar g(Y \mid \bar Z).
+# $$
+#
+# The first minus the second is $C(\bar g) - I(\bar Z; Y)$. Under assumption 3,
+# $p_{\bar g} = p(\bar z, y)$, so the second divergence is zero, and the first is non-negative.
+# :::
+#
+# The paper states the bound with the true conditional, and it is right. The care is needed in using
+# it. Another critic gives a ceiling only if $p_{\bar g}$ is at least as close to the true pairs as to the
+# shuffled ones. Let $\bar Z = 1 - \mathrm{pa}$, which removes no information, and score it with the
+# head that was fitted to $\mathrm{pa}$.
+
+
+# %%
+def shuffled(pairs: np.ndarray) -> np.ndarray:
+    return np.outer(pairs.sum(1), pairs.sum(0))
+
+
+def club(c: Joint, critic: np.ndarray) -> float:
+    pairs = c.marginal(["z", "y"])
+    return ((pairs - shuffled(pairs)) * np.log(critic)).sum()
+
+
+flipped = joint.derive("z", "pa", lambda pa: 1 - pa)
+own_critic = club(flipped, flipped.conditional("y", "z"))
+borrowed_head = club(flipped, joint.conditional("y", "pa"))
+
+
+# %%
+def club_error(c: Joint, critic: np.ndarray) -> float:
+    pairs, implied = c.marginal(["z", "y"]), c.marginal("z")[:, None] * critic
+    gap = kl_divergence(shuffled(pairs), implied) - kl_divergence(pairs, implied)
+    return abs(club(c, critic) - c.information("z", "y") - gap)
+
+
+printed["Eq. 12"] = verdict(
+    "Eq. 12 as printed",
+    all(club(c, c.conditional("y", "z")) >= c.information("z", "y") for c in [flipped, *coded]),
+    rf"""For the flipped parent, $I(\bar Z; Y) = {flipped.information("z", "y"):.3f}$ and the true
+    conditional gives {own_critic:.3f}.""",
+)
+proved["Eq. 12"] = verdict(
+    "The identity for any critic",
+    max(club_error(c, rng.dirichlet([1, 1], 3)) for c in coded) < TINY,
+    f"We tried {len(coded)} random critics. On the flipped parent, the borrowed head gives ${borrowed_head:.3f}$.",
+)
+
+# %% [markdown]
+# A network can thus lower $C$ by fooling the critic, while hiding nothing. The critic has to be
+# fitted to the shifted code, and refitted as that code moves.
+#
+# ### Information under attack
+#
+# Finally, we would like the code to stay informative when it is disturbed a little. Imagine an
+# opponent who may replace $Z$ by any $Z'$ in a ball $\mathcal{B}$ of radius $\beta$ around it.
+# [Attacks](03_attacks.ipynb) shows how to compute such disturbances.
+#
+# :::{prf:definition} Intervention robustness: the paper's Definition 4 and Eq. 14
+# :label: def-msc-robustness
+#
+# For a code $Z$ and a shifted code $\bar Z$, the **intervention robustness** is the worst case of the
+# gap between their values:
+#
+# $$
+# \min_{Z' \in \mathcal{B}(Z)} I(Z'; Y) - \max_{\bar Z' \in \mathcal{B}(\bar Z)} I(\bar Z'; Y).
+# $$
+# :::
+#
+# The two disturbances are chosen separately, which is why the worst gap splits into a minimum and a
+# maximum. Everything now depends on what the ball is.
+#
+# The paper defines it by the Wasserstein distance, which compares *distributions*. Read that way, the ball contains
+# an independent copy of $Z$, at distance zero. That copy says nothing about the label, so the
+# minimum is zero for every encoder, even at $\beta = 0$.
+
+# %%
+signed = np.array([-1.0, 1.0])  # the code Z = 2 pa - 1
+copied = joint.draw("copy", [], joint.marginal("pa"))
+distance = abs(np.diff(signed)[0] * (copied.marginal("copy")[1] - copied.marginal("pa")[1]))
+printed["Eq. 14"] = verdict(
+    "Eq. 14 with a ball around the distribution",
+    distance > TINY or copied.information("copy", "y") > joint.information("pa", "y") - TINY,
+    rf"""A ball of radius zero should change nothing. For $Z = 2\,\mathrm{{pa}} - 1$, the copy lies at
+    Wasserstein distance {distance:g}, and takes the value from {joint.information("pa", "y"):.3f}
+    to {copied.information("copy", "y"):.3f}.""",
+)
+
+# %% [markdown]
+# A distance between distributions forgets which row had which code. What we need, and what the
+# paper's experiments use, is a ball around *each row's* code. Then the worst-case loss of any head puts
+# a floor under the information.
+#
+# :::{prf:theorem} The attacked loss bounds the information: repairing the paper's Eq. 14
+# :label: thm-attacked-bound
+#
+# Assume that (1) $Y$ is finite and the head $g(y \mid z)$ is positive and continuous in $z$, and (2)
+# $Z' = Z + \Delta$ with $\lVert \Delta \rVert \le \beta$ in every row. The perturbation may be random,
+# and may depend on the input and the label. Then
+#
+# $$
+# \begin{aligned}
+# &I(Z'; Y) \ge H(Y) \\
+# &\quad {}- \mathbb{E} \max_{\lVert d \rVert \le \beta} \ell(Z + d, Y).
+# \end{aligned}
+# $$
+#
+# The right side does not depend on $\Delta$, so it also bounds the minimum in Eq. 14.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# The first inequality of {prf:ref}`thm-variational-bound` holds for any random variable in place of
+# $Z$, and trivially if the expected loss is infinite. So $I(Z'; Y) \ge H(Y) - \mathbb{E}\,\ell(Z', Y)$.
+#
+# By assumption 1 the loss has a maximum on the closed ball. By assumption 2, in every row $\ell(Z', Y)$ is at most
+# that maximum. Take expectations.
+# :::
+#
+# We check it on $Z = 2\,\mathrm{pa} - 1$, with the logistic head that is exact before the attack.
+# Its loss is worst when the code is pushed straight towards the wrong class. Against the floor we try every attack
+# that moves each of the four pairs $(\mathrm{pa}, Y)$ left by $\beta$, right by $\beta$, or not at all.
+
+
+# %%
+def attacked_value(shifts: tuple[float, ...]) -> float:
+    attacked = joint.derive("z", ["pa", "y"], lambda pa, y: signed[pa] + shifts[2 * pa + y])
+    return attacked.information("z", "y")
+
+
+def floor(beta: float) -> float:
+    worst_margin = np.outer(signed, signed) - beta  # [pa, y]
+    worst_loss = np.log1p(np.exp(-np.log(4) * worst_margin))
+    return joint.entropy("y") - (joint.marginal(["pa", "y"]) * worst_loss).sum()
+
+
+radii = [0.0, 0.1, 0.25, 0.5, 1.0]
+values = np.array([[attacked_value(s) for s in product([-b, 0, b], repeat=4)] for b in radii])
+floors = np.array([floor(beta) for beta in radii])
+
+# %% tags=["hide-input"]
+attacks = pd.DataFrame({"Floor": floors, "Least value": values.min(1), "Most value": values.max(1)})
+show_table(
+    attacks.set_axis(pd.Index(radii, name=r"$\beta$")),
+    f"The floor, and the range of $I(Z'; Y)$ over {values.shape[1]} attacks at each radius.",
+)
+proved["Eq. 14"] = verdict(
+    "The attacked loss bounds the information",
+    (values.min(1) >= floors - TINY).all() and abs(values[0, 0] - floors[0]) < TINY,
+    f"The slack goes from {values[0, 0] - floors[0]:z.3f} with no attack to "
+    f"{values[-1].min() - floors[-1]:.3f} at the largest radius.",
+)
+
+# %% [markdown]
+# Three cautions come with this bound.
+#
+# - **It is only a floor.** An attack can fool one head while the information is still there for another.
+#   And an attack that misses the true maximum reports a floor that may be too high.
+# - **An attack that sees the label can add information.** The last column reaches $H(Y)$ at every positive
+#   radius, because the direction of the push can spell out the label. So the maximum in Eq. 14 is useful only if the
+#   perturbation ignores the label, or if the term is read as a fixed critic's score.
+# - **A radius needs a scale.** Multiplying the code by 100 changes no information, and makes the same
+#   $\beta$ a hundred times weaker.
+#
+# ## What holds
+#
+# Each entry below comes from a check on this page. One counterexample refutes a statement. A pass
+# only supports it; the proofs do the rest.
+
+# %% tags=["hide-input"]
+lessons = {
+    "The best code": "Full value at least cost means $T_V$.",
+    "Definition 3": "Among functions of $W$, it picks out $T_W$.",
+    "Lemma 9.1": "Most predictive implies sufficient.",
+    "Lemma 9.2": "Minimal implies cheapest.",
+    "Theorem 4.1": "It holds among functions of $W$.",
+    "Lemma 4.2": "The inequality holds for every $h$.",
+    "Proposition 4.3": r"It holds exactly when $I(Y; \mathrm{dc} \mid W) = 0$.",
+    "Eq. 6": r"It relaxes Eq. 5, and needs $\lambda < 1$.",
+    "Parents or children": "One distribution fits every choice of parents.",
+    "Eq. 11": r"The loss bounds $H(Y) - J_\lambda$ from above.",
+    "Conditional prior": r"Its divergence bounds $I(Z; X \mid Y)$.",
+    "Eq. 12": "The true conditional gives a ceiling.",
+    "Eq. 14": "With a ball for each row, the attacked loss gives a floor.",
+}
+words = {True: "passes", False: "fails", None: "–"}
+summary = pd.DataFrame(index=pd.Index(lessons, name="Result"))
+summary["As printed"] = [words[printed.get(name)] for name in lessons]
+summary["What we proved"] = list(lessons.values())
+summary["Its check"] = [words[proved[name]] for name in lessons]
+show_table(
+    summary,
+    """The verdicts. A dash marks a definition, or a result that is not the paper's. Proposition 4.3
+    is read with noisy mechanisms, Eq. 6 at an arbitrary weight, Eq. 11 with the paper's conditional prior, and Eq. 14 with a ball
+    around the distribution.""",
+)
+
+# %% [markdown]
+# ## Key ideas
+#
+# - The cheapest code that loses no value is the label's distribution given the input, $T_X$.
+# - The causal code is $T_W$, the label's own mechanism. It equals $T_X$ exactly when the descendants add nothing to what the
+#   causes say about the label.
+# - The bottleneck trades value for cost. It prefers a reliable effect to an unreliable cause.
+# - One distribution cannot tell parents from children. A method that finds causes must use something more.
+# - A trainable loss is a bound. Check which quantity it bounds, from which side, and what makes it tight.
+#
+# ## Exercises
+#
+# :::{exercise} When does the bottleneck prefer the parent?
+# :label: ex-msc-prefer
+#
+# **Derive.** In the four-bit model, let the label flip with probability $a$ and the child with
+# probability $c$, both between $0$ and $1/2$. Show that $J_\lambda(\mathrm{pa}) > J_\lambda(\mathrm{dc})$ exactly
+# when $a < c$, whatever $\lambda$ is. If the bottleneck then returns the parent, has it discovered a cause?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-msc-prefer
+# :class: dropdown
+# :::
+#
+# Both codes are fair bits, so both cost $\ln 2$. Given either bit, the label is a copy of it that is flipped with
+# probability $a$ or $c$. The values are therefore $\ln 2 - H(a)$ and $\ln 2 - H(c)$, where $H(a)$ is the entropy of a coin with bias $a$.
+# This entropy increases on $[0, 1/2]$, which gives the claim.
+#
+# Nothing causal has been discovered. The twin has the same distribution, so the bottleneck returns the same column
+# there, where it is a child.
+
+# %% tags=["solution"]
+for reliable_parent in (four_bit_model(dc_flip=0.4), four_bit_twin(dc_flip=0.4)):
+    winner = enumerate_encoders(reliable_parent.joint(), X, "y").bottleneck_optima(0.2)
+    print(winner, "and the label's descendants are", reliable_parent.descendants("y"))
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} A model of your own
+# :label: ex-msc-own
+#
+# **Code.** A fire needs both a match and oxygen. Let each be present with probability $1/2$,
+# independently. The fire starts with probability $0.9$ if both are, and $0.05$ otherwise. Smoke copies the
+# fire and is flipped one time in ten.
+#
+# Type the model in. Find the minimal sufficient cause among functions of the two parents, and the
+# solution of Eq. 5 among functions of all three inputs. Can you recover the parents' values from either?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-msc-own
+# :class: dropdown
+# :::
+
+# %% tags=["solution"]
+unlikely, likely = [0.95, 0.05], [0.1, 0.9]
+fire = FiniteModel(
+    match=([], [0.5, 0.5]),
+    oxygen=([], [0.5, 0.5]),
+    fire=(["match", "oxygen"], [[unlikely, unlikely], [unlikely, likely]]),
+    smoke=(["fire"], noisy_copy(0.1)),
+).joint()
+causes, seen = ["match", "oxygen"], ["match", "oxygen", "smoke"]
+print(*enumerate_encoders(fire, causes, "fire").minimal(causes).describe())
+print(*enumerate_encoders(fire, seen, "fire").most_predictive().cheapest(seen).describe())
+
+# %% [markdown] tags=["solution"]
+# The minimal sufficient cause is one bit, "both are present". It merges the three ways in which one can be
+# missing, so the parents cannot be recovered from it. Eq. 5 keeps that bit and adds the smoke.
+#
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} Writing the label into the code
+# :label: ex-msc-leak
+#
+# **Derive.** Let $Z$ be any code in $\mathbb{R}^n$, let $Y$ take the values $0, \dots, K - 1$, and let $\beta > 0$. Find a
+# perturbation with $\lVert \Delta \rVert \le \beta$ such that $I(Z + \Delta; Y) = H(Y)$. What does this say about
+# the second term of Eq. 14?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-msc-leak
+# :class: dropdown
+# :::
+#
+# Change only the first coordinate. Round it down to a multiple of $\beta$, and then add $\beta Y / K$.
+# The first step lowers it by less than $\beta$ and the second raises it by less than $\beta$, so
+# $\lVert \Delta \rVert < \beta$ in both the 2-norm and the $\infty$-norm.
+#
+# The remainder of the new coordinate on division by $\beta$ is $\beta Y / K$. So $Y$ is a function of
+# $Z + \Delta$, and the information is $H(Y)$ by fact 3. If perturbations may see the label, the second term of
+# Eq. 14 is the same constant for every encoder.
+#
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} What a second environment buys
+# :label: ex-msc-environment
+#
+# **Explore.** Use `intervene` to give the child a new mechanism, with flip rate $0.3$, $0.5$ or $0.9$.
+# Follow $p(Y = 1 \mid \mathrm{pa} = 1)$ and $p(Y = 1 \mid \mathrm{dc} = 1)$. Which stays fixed? Why does
+# this not contradict {prf:ref}`thm-no-free-causes`?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-msc-environment
+# :class: dropdown
+# :::
+
+# %% tags=["solution"]
+shifts = pd.DataFrame(index=pd.Index([0.1, 0.3, 0.5, 0.9], name="Flip rate"))
+worlds = [model.intervene(dc=(["y"], noisy_copy(flip))).joint() for flip in shifts.index]
+for name in ["pa", "dc"]:
+    shifts[f"Given {name} = 1"] = [world.conditional("y", name)[1, 1] for world in worlds]
+show_table(shifts, "$p(Y = 1)$ as the child's mechanism changes.")
+
+# %% [markdown] tags=["solution"]
+# The prediction from the parent is the label's own mechanism, which we left alone. The prediction from the
+# child moves, and in the end points the wrong way. In the twin, $p(y \mid \mathrm{dc})$ is the label's
+# mechanism, so no change elsewhere could move it. We have told the two apart by using several
+# distributions, and the assumption that the label's mechanism is the same in all of them. The theorem allows only one distribution.
+#
+# :::{solution-end}
+# :::
+
+# %% tags=["remove-cell"]
+assert np.allclose(joint.table, four_bit_model().joint().table)
+assert set(proved) == set(lessons) and all(proved.values()), proved
+assert [name for name, holds in printed.items() if holds] == ["Eq. 12"], printed
+assert list(definitions["Minimal one"]) == ["pa", "pa", "none"]
+assert eq3.describe() == eq5.describe() == ["(pa, dc)"]
+assert len(np.unique(chance.round(9))) == 4
+assert list(winners.unique()[:2]) == ["constant", "dc"] and "pa" not in set(winners)
+assert ((value - weights[:, None] * cost).max(1) <= best_found + TINY).all()
+assert priors["$D_Y$"]["dc"] < priors["$D_Y$"]["pa"] < priors["$I(Z; X)$"].min()
+assert borrowed_head < 0 < flipped.information("z", "y") < own_critic
+assert np.allclose(values[1:].max(1), joint.entropy("y"))
