@@ -48,11 +48,11 @@ from cari_lib.theory.csg_objective import DiscreteCSG
 from cari_lib.theory.csg_shift import scalar_shift
 
 profile = begin_chapter(profile)
-outcomes = {}  # each claim's verdict, for the closing table
+outcomes, sources = {}, {}  # for the closing table
 
 
-def check(claim: str, holds: bool, evidence: str) -> None:
-    outcomes[claim] = verdict(claim, holds, evidence)
+def check(claim: str, holds: bool, evidence: str, source: str = "this chapter") -> None:
+    outcomes[claim], sources[claim] = verdict(claim, holds, evidence), source
 
 
 # %% [markdown]
@@ -143,7 +143,7 @@ say(f"""With $\\rho = {rho}$ and $\\sigma^2 = {noise}$, the best prediction in t
 # \end{aligned}
 # $$
 #
-# :::{prf:theorem} The training bound (the poster's "Method")
+# :::{prf:theorem} The training bound, from the poster's "Method"
 # :label: thm-csg-objective
 #
 # Fix $(x, y)$ and any prior $\tilde p$. Assume that
@@ -151,51 +151,54 @@ say(f"""With $\\rho = {rho}$ and $\\sigma^2 = {noise}$, the best prediction in t
 # 1. $p(z)$, $\tilde p(z)$, $q(z \mid x)$, $p(x \mid z)$ and $p(y \mid s)$ are positive for every $z$;
 # 2. $p(x, y)$ and $\pi = \pi(y \mid x)$ are finite.
 #
-# Write $a = w\, p(y \mid s)$ and $e = \tilde p(z)\, p(x \mid z) / q(z \mid x)$, and define
+# Write $a = w\, p(y \mid s)$ and $\xi = \tilde p(z)\, p(x \mid z) / q(z \mid x)$, and define
 #
 # $$
-# \mathcal{L} = \ln \pi + \frac{1}{\pi}\, \mathbb{E}_q[\, a \ln e \,].
+# \mathcal{L} = \ln \pi + \frac{1}{\pi}\, \mathbb{E}_q[\, a \ln \xi \,].
 # $$
 #
 # Then
 #
 # $$
-# \mathcal{L} = \ln p(x, y) - \mathrm{KL}\big(q_y \,\Vert\, p(z \mid x, y)\big).
+# \begin{aligned}
+# &\ln p(x, y) - \mathcal{L} \\
+# &\qquad = \mathrm{KL}\big(q_y \,\Vert\, p(z \mid x, y)\big).
+# \end{aligned}
 # $$
 #
 # So $\mathcal{L} \le \ln p(x, y)$, with equality exactly when $q(z \mid x)$ is the test posterior
 # $\tilde p(z \mid x) \propto \tilde p(z)\, p(x \mid z)$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
-# By the definition of $\pi$, the function $q_y = q\, a / \pi$ is a density. In the product $a\,e$ the
-# prior $\tilde p$ cancels, and leaves $a\, e = p(z, x, y) / q$. Hence
+# By the definition of $\pi$, the function $q_y = q\, a / \pi$ is a density. In the product $a\,\xi$ the
+# prior $\tilde p$ cancels, and leaves $a\, \xi = p(z, x, y) / q$. Hence
 #
 # $$
-# \frac{p(z, x, y)}{q_y(z)} = \frac{q\, a\, e}{q\, a / \pi} = \pi\, e .
+# \frac{p(z, x, y)}{q_y(z)} = \frac{q\, a\, \xi}{q\, a / \pi} = \pi\, \xi .
 # $$
 #
 # Take logarithms and average under $q_y$. The right side gives
-# $\ln \pi + \mathbb{E}_q[a \ln e] / \pi = \mathcal{L}$. On the left,
+# $\ln \pi + \mathbb{E}_q[a \ln \xi] / \pi = \mathcal{L}$. On the left,
 # $p(z, x, y) = p(x, y)\, p(z \mid x, y)$ gives $\ln p(x, y)$ minus the stated divergence. (Both sides
 # are $-\infty$ if the divergence is infinite.)
 #
 # The divergence is zero exactly when $q_y = p(z \mid x, y)$ almost everywhere. By the display, that
-# is when $e$ does not depend on $z$, which means $q \propto \tilde p(z)\, p(x \mid z)$.
+# is when $\xi$ does not depend on $z$, which means $q \propto \tilde p(z)\, p(x \mid z)$.
 # :::
 #
 # The three objectives are three choices of $\tilde p$.
 #
 # - **CSG** takes $\tilde p = p$. Then $w = 1$, and $\ln \pi$ is a classifier's log-likelihood.
 # - **CSG-ind** takes $\tilde p = p^\perp$.
-# - **CSG-DA** learns $\tilde p$, by adding the ordinary ELBO $\mathbb{E}_q[\ln e]$ of the unlabelled
+# - **CSG-DA** learns $\tilde p$, by adding the ordinary ELBO $\mathbb{E}_q[\ln \xi]$ of the unlabelled
 #   test inputs. That term is also tight at $q = \tilde p(z \mid x)$, so one encoder serves both.
 #
 # In each case the best encoder makes $\mathbb{E}_q[p(y \mid s)]$ equal to $\tilde p(y \mid x)$, and
 # that is how all three predict. To check the theorem, let $s$ and $v$ be one bit each, so that every
-# expectation is a sum of four terms.
+# expectation is a sum of four terms. In the code, $a$ is `weight` and $\xi$ is `ratio`.
 
 # %%
 # One entry for each of (s, v) = 00, 01, 10, 11, at one observed x and y.
@@ -222,6 +225,7 @@ check(
     distance of a bound plus its divergence from $\\ln p(x, y) = {bits.log_evidence:.4f}$ is
     {abs(bounds + gaps - bits.log_evidence).max():.0e}, and that of a bound at its test posterior
     is {abs(tight - bits.log_evidence).max():.0e}.""",
+    source="poster",
 )
 
 # %% [markdown]
@@ -238,34 +242,36 @@ check(
 # 3. $z_1, \dots, z_n$ are independent draws from $q(z \mid x)$, and the same draws serve in every
 #    average.
 #
-# With $a_i$ and $e_i$ the values at $z_i$, the estimate of $\mathcal{L}$ is
+# With $a_i$ and $\xi_i$ the values at $z_i$, the estimate of $\mathcal{L}$ is
 #
 # $$
-# \mathcal{L}_n = \ln \Big( \frac1n \sum_i a_i \Big) + \frac{\sum_i a_i \ln e_i}{\sum_i a_i}.
+# \mathcal{L}_n = \ln \frac{\sum_i a_i}{n} + \frac{\sum_i a_i \ln \xi_i}{\sum_i a_i}.
 # $$
 #
-# - **(a)** $\mathcal{L}_1 = \ln [\, p(z_1, x, y) / q(z_1 \mid x) \,]$, whatever $\tilde p$ is.
-# - **(b)** $\mathbb{E}[\mathcal{L}_n] \le \ln p(x, y)$ for every $n$.
-# - **(c)** If $\mathcal{L}$ is finite, $\mathcal{L}_n \to \mathcal{L}$ almost surely.
+# **(a)** $\mathcal{L}_1 = \ln [\, p(z_1, x, y) / q(z_1 \mid x) \,]$, whatever $\tilde p$ is.
+#
+# **(b)** $\mathbb{E}[\mathcal{L}_n] \le \ln p(x, y)$ for every $n$.
+#
+# **(c)** If $\mathcal{L}$ is finite, $\mathcal{L}_n \to \mathcal{L}$ almost surely.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
-# **(a)** With one draw, $\mathcal{L}_1 = \ln a_1 + \ln e_1$, and $a\, e = p(z, x, y) / q$.
+# **(a)** With one draw, $\mathcal{L}_1 = \ln a_1 + \ln \xi_1$, and $a\, \xi = p(z, x, y) / q$.
 #
-# **(b)** The second term of $\mathcal{L}_n$ is an average of the $\ln e_i$, with weights that sum
-# to 1. By Jensen's inequality it is at most $\ln (\sum_i a_i e_i / \sum_i a_i)$. So
+# **(b)** The second term of $\mathcal{L}_n$ is an average of the $\ln \xi_i$, with weights that sum
+# to 1. By Jensen's inequality it is at most $\ln (\sum_i a_i \xi_i / \sum_i a_i)$. So
 #
 # $$
-# \mathcal{L}_n \le \ln \Big( \frac1n \sum_i a_i e_i \Big).
+# \mathcal{L}_n \le \ln \Big( \frac1n \sum_i a_i \xi_i \Big).
 # $$
 #
-# Each $a_i e_i$ has mean $\int p(z, x, y)\, dz = p(x, y)$. Take expectations, and use Jensen's
+# Each $a_i \xi_i$ has mean $\int p(z, x, y)\, dz = p(x, y)$. Take expectations, and use Jensen's
 # inequality once more.
 #
-# **(c)** If $\mathcal{L}$ is finite, both $a$ and $a \ln e$ are integrable under $q$. By the strong
-# law of large numbers their averages tend to $\pi > 0$ and $\mathbb{E}_q[a \ln e]$, and
+# **(c)** If $\mathcal{L}$ is finite, both $a$ and $a \ln \xi$ are integrable under $q$. By the strong
+# law of large numbers their averages tend to $\pi > 0$ and $\mathbb{E}_q[a \ln \xi]$, and
 # $\mathcal{L}_n$ is a continuous function of the two.
 # :::
 #
@@ -312,6 +318,7 @@ check(
     apart <= sharp.log_evidence,
     f"""Here $\\ln p(x, y) = {sharp.log_evidence:.3f}$. Two shared draws give {together:.3f} on
     average, and two separate pairs give {apart:.3f}.""",
+    source="probe",
 )
 
 # %% [markdown]
@@ -320,7 +327,7 @@ check(
 # Suppose that training succeeds, and a learned model $(p_\theta, f_\theta, g_\theta)$ has exactly the
 # true $p(x, y)$. From here on the input is $x = f(z) + \varepsilon$ with $f$ invertible, and
 # $g(s) = \mathbb{E}[y \mid s]$. For a class label, take $y$ one-hot, so that $g(s)$ lists the class
-# probabilities.
+# probabilities. To keep the proofs short, we give $x$ the same dimension as $z$.
 #
 # We cannot expect the model to use our coordinates. A scene $z$ has the noiseless image $f(z)$, which
 # the model encodes as
@@ -355,12 +362,13 @@ check(
     "The twin's semantic factor is ${:.1f}\\,s {:+.1f}\\,v$".format(*twin.latent_map(truth)[0])
     + f""", and its covariance of $(x, y)$ is within
     {abs(twin.covariance - truth.covariance).max():.0e} of the true one.""",
+    source="probe",
 )
 
 # %% [markdown]
 # The twin takes some of the blur for real variety among scenes. Its own $s$ must then do part of the
 # denoising, and denoising uses the snow. The poster names a single noise, and may well mean that both
-# models share it; the example shows that they must.
+# models share it; the example shows why that matters.
 #
 # Second, $s$ can have room to spare. Let $s = (s_1, s_2)$, where the label reads $s_1$ only. Then
 # $s_2$ and $v$ can change places, and no data will notice.
@@ -374,6 +382,7 @@ check(
     f"""The two models have the same noise, their covariances of $(x, y)$ differ by
     {abs(swapped.covariance - roomy.covariance).max():g}, and the leak is
     {swapped.leak(roomy):g}.""",
+    source="poster",
 )
 
 # %% [markdown]
@@ -410,7 +419,7 @@ check(
 # then $\Phi_s(s, v)$ does not depend on $v$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Write $u = f(z)$ for the noiseless input, $P$ for its distribution, and $G(u)$ for $g$ applied to
@@ -494,7 +503,7 @@ check(
 # $$
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Let $\Sigma$ be the true prior's covariance. To match the covariance of $x$, the learned noiseless
@@ -535,7 +544,7 @@ check(
 chain = np.array([[1, 0, 0], [1, 1, 1], [1, 1, 0]])  # pa, dc and y as sums of three noises
 misled = GaussianCSG.fit(chain @ chain.T, noise_variance=0)
 misled_weights = np.linalg.inv(misled.mixing)[0]
-say(f"""The fit reproduces the covariance to {abs(misled.covariance - chain @ chain.T).max():.0e}.
+say(f"""The fit misses the covariance by {abs(misled.covariance - chain @ chain.T).max():.1g}.
     Its "cause" of the label is
     $s = {misled_weights[0]:.1f}\\,\\mathrm{{pa}} + {misled_weights[1]:.1f}\\,\\mathrm{{dc}}$.""")
 
@@ -559,7 +568,7 @@ say(f"""The fit reproduces the covariance to {abs(misled.covariance - chain @ ch
 #
 # $$
 # D_F(\tilde p \,\Vert\, p) = \mathbb{E}_{\tilde p}
-# \big\lVert \nabla \ln \tilde p(z) - \nabla \ln p(z) \big\rVert^2 .
+# \big\lVert \nabla \ln \tilde p - \nabla \ln p \big\rVert^2 .
 # $$
 #
 # This is the authors' insight. As the poster states it, their out-of-distribution (OOD)
@@ -605,6 +614,7 @@ check(
     max(needed.values()) <= 1,
     f"""With centres at $\\pm 3$ the error is {clusters[3].error:.3f}, which is {needed[3]:,.0f}
     times $\\sigma^4 D_F$.""",
+    source="probe",
 )
 
 # %% [markdown]
@@ -622,7 +632,7 @@ check(
 # :label: thm-csg-ood
 #
 # Let two domains share $f$, $g$ and the noise, and have priors $p$ and $\tilde p$ on $\mathbb{R}^d$.
-# Assume that
+# Each predicts with its own posterior mean of $g(s)$. Assume that
 #
 # 1. $x = f(z) + \varepsilon$, where $\varepsilon \sim \mathcal{N}(0, \sigma^2 \mathrm{Id})$ is
 #    independent of $(z, y)$, and $\sigma > 0$;
@@ -640,7 +650,7 @@ check(
 # $$
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # We use two classical inequalities. Let $\mu$ be a density on $\mathbb{R}^d$ such that the Hessian of
@@ -703,8 +713,9 @@ check(
 # $1 / \alpha^2 = \sigma^4 / (1 - \kappa \sigma^2)^2$.
 # :::
 #
-# So the poster's inequality is true, with a constant that knows about the training prior. If $f(z)$
-# has a log-concave density, such as a Gaussian, we may take $\kappa = 0$, and $C = B_g^2 B^4$ works
+# Under these assumptions the poster's inequality is true, with a constant that depends on the
+# training prior. If $f(z)$ has a log-concave density, such as a Gaussian, we may take $\kappa = 0$,
+# and $C = B_g^2 B^4$ works
 # at every noise level. For any other prior of bounded curvature, that is the limit of $C$ as the
 # noise vanishes. No smaller constant will do in general ({ref}`ex-csg-sharp`).
 
@@ -757,7 +768,7 @@ show_figure(
 # ## Is the independent prior safer?
 #
 # If we know nothing about the test domain, it seems wise to forget the link between animal and snow.
-# {prf:ref}`thm-csg-ood` holds for whichever prior we predict with, so CSG-ind's bound has
+# {prf:ref}`thm-csg-ood` applies to any prior that meets its assumptions, so CSG-ind's bound has
 # $D_F(\tilde p \,\Vert\, p^\perp)$ where CSG's has $D_F(\tilde p \,\Vert\, p)$.
 #
 # As the poster states it, $p^\perp$ has the larger support, hence the smaller divergence, hence the
@@ -773,6 +784,7 @@ check(
     f"""When the correlation falls from {rho} to 0.7, the divergence is
     {mild.fisher_divergence:.3f} for CSG and {mild_ind.fisher_divergence:.3f} for CSG-ind. The
     errors are {mild.error:.4f} and {mild_ind.error:.4f}.""",
+    source="poster",
 )
 
 # %% [markdown]
@@ -804,7 +816,7 @@ check(
 # example $\tau = \tilde\rho / \rho$, and the threshold is $(1 + \rho^2) / 2$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # The gradient of the log density of $\mathcal{N}(0, \Sigma)$ is $-\Sigma^{-1} z$. So, with
@@ -829,7 +841,10 @@ check(
 # expansion gives
 #
 # $$
-# D_0 = \frac{2 \rho^2 (1 + \rho^2)}{(1 - \rho^2)^2}, \quad D_1 = \frac{2 \rho^2}{1 - \rho^2},
+# \begin{aligned}
+# D_0 &= 2 \rho^2 (1 + \rho^2) / (1 - \rho^2)^2, \\
+# D_1 &= 2 \rho^2 / (1 - \rho^2),
+# \end{aligned}
 # $$
 #
 # so that $D_0 / (D_0 + D_1) = (1 + \rho^2) / 2$.
@@ -898,6 +913,7 @@ check(
     f"""With $v$, CSG-ind predicts ${regression(independent)}$. With $v - \\rho s$ the leak is
     {residual.leak(truth):g}, and it predicts ${regression(residual.independent())}$. Plain CSG
     predicts ${regression(truth)}$.""",
+    source="probe",
 )
 
 # %% [markdown]
@@ -926,7 +942,7 @@ check(
 # $g_\theta(s)$ given $x$, equals $\tilde{\mathbb{E}}[y \mid x]$ for almost every test input.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Let $\tilde P$ and $\tilde P_\theta$ be the distributions of the noiseless input $u$ in the test
@@ -959,6 +975,7 @@ check(
     after.max() < 1e-12,
     f"""In {len(tests)} random models the median error before adapting is {np.median(before):.3f}.
     The largest error afterwards is {after.max():.0e}.""",
+    source="poster",
 )
 
 # %%
@@ -969,6 +986,7 @@ check(
     f"""With the correlation reversed, the best prediction is ${regression(reversed_domain)}$. The
     fit with the true noise adapts to ${regression(adapted)}$, and the twin to
     ${regression(adapted_twin)}$.""",
+    source="probe",
 )
 
 # %% [markdown]
@@ -980,11 +998,15 @@ check(
 # %% tags=["hide-input"]
 show_table(
     pd.DataFrame(
-        [(claim, "passes" if holds else "**fails**") for claim, holds in outcomes.items()],
-        columns=["Claim", "Check"],
+        [
+            (claim, sources[claim], "passes" if holds else "**fails**")
+            for claim, holds in outcomes.items()
+        ],
+        columns=["Claim", "Source", "Check"],
     ),
-    """Every check on this page. A failure is a counterexample. A pass agrees with a proof above,
-    and does not replace it.""",
+    """Every check on this page. A pass agrees with a proof above, and does not replace it. A
+    failure is a counterexample. A *probe* is no claim of the authors: it drops an assumption, or
+    tries the simplest reading, to see what is needed.""",
 )
 
 # %% [markdown]
@@ -992,8 +1014,8 @@ show_table(
 #
 # - Mechanisms carry over to a new domain, but inference does not: under noise, even the true model
 #   leans on $v$.
-# - The three objectives are one ELBO with a reweighted encoder. It takes several shared draws for the
-#   test prior to have any effect on it.
+# - The three objectives are one ELBO with a reweighted encoder. With one draw the test prior
+#   cancels; with several, they must be shared for the estimate to stay a bound.
 # - One domain identifies $s$ if the noise is known and the label tells all values of $s$ apart. It
 #   does not identify $v$, nor show that the world is a CSG.
 # - The error in a new domain is at most of order $\sigma^4 D_F$, as long as the noise is too small to
