@@ -191,3 +191,11 @@ def test_ideal_bound_holds_for_a_binary_label_with_a_large_constant(codes, delta
     p = np.tile([[1 - 1e-9, 1e-9], [1e-9, 1 - 1e-9]], (codes // 2, 1)) / codes  # I_S is nearly 2
     printed = bounds.printed_ideal_bound(codes, 2, 99, noise_variance=0, delta=delta, constant=460)
     assert bounds.log_free_bound(p, 99, delta=delta) <= printed
+
+
+def test_twenty_meets_the_papers_recipe_for_its_constant_and_four_does_not():
+    needed = [
+        (2 + math.sqrt(2 * math.log((classes + 2) / delta))) ** 2 / math.log(classes / delta)
+        for classes, delta in itertools.product([2, 3, 10, 10**5], [1, 0.5, 0.05, 1e-9])
+    ]
+    assert 4 < max(needed) <= 20

@@ -1,0 +1,1246 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do causes generalise better?
+#
+# Two features predict a label. One is its cause. The other is its effect, and predicts it even
+# better. You have 500 rows, and the model will be used somewhere else. Which feature should you keep?
+#
+# Section 6 of {cite:t}`yang2023cari` gives two reasons to keep the cause: it should need *fewer
+# rows*, and it should *survive a change of distribution*. This chapter turns each reason into a
+# theorem that we can prove and check. The first turns out to be about small codes, causal or not.
+# The second really is about causes, and it has a price.
+#
+# By the end you will be able to
+#
+# - bound the error of a mutual information that was estimated from a sample;
+# - say which parts of the paper's Theorems 6.1 and 6.2 hold, and under which reading;
+# - prove that predicting from the parents has the best worst case, and compute what it costs.
+#
+# Read [minimal sufficient causes](02_minimal_sufficient_causes.ipynb) first, for entropy, KL
+# divergence and data processing. Everything here is computed on the page, in well under a minute.
+
+# %% tags=["parameters"]
+profile = None
+
+# %%
+from collections.abc import Callable
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from cari_lib.book import begin_chapter, say, show_figure, show_table, verdict
+from cari_lib.book.style import BLUE, GREEN, GREY, INK, ORANGE, RED
+from cari_lib.theory import (
+    bounds,
+    entropy,
+    four_bit_model,
+    kl_divergence,
+    mutual_information,
+    noisy_copy,
+)
+from cari_lib.theory.estimation import (
+    excess_risk,
+    information_bias,
+    plug_in_information,
+    risk,
+    sample_estimates,
+    uniform_entropy_bias,
+)
+
+profile = begin_chapter(profile)
+repeats = 100 if profile == "quick" else 400
+rng = np.random.default_rng(0)
+passed = {}  # the outcome of every check, for the closing table
+
+# %% [markdown]
+# ## Measuring information from a sample
+#
+# Throughout, the code $Z$ takes finitely many values and the label $Y$ takes $K$, with
+# $\lvert\mathcal{Z}\rvert \ge 2$ and $K \ge 2$. We draw $m$ rows $(z_i, y_i)$ and count how often
+# each pair occurs. The mutual information of these frequencies $\hat p$ is the **plug-in estimate**
+#
+# $$
+# \hat I = \hat H(Z) + \hat H(Y) - \hat H(Z, Y).
+# $$
+#
+# Why call $\lvert \hat I - I \rvert$ a generalisation gap? Because $\hat I = \hat H(Y) - \hat H(Y
+# \mid Z)$ is the log-loss that the code saves on the training rows, while $I = I(Z; Y)$ is the most
+# it can save on fresh ones.
+#
+# Our running example is the four-bit model, $\mathrm{nd} \leftarrow \mathrm{pa} \to Y \to
+# \mathrm{dc}$. The parent is a fair bit, and each arrow copies a bit but sometimes flips it: with
+# probability 0.2 into the label, and 0.1 into the child. We compare the parent and the child with a
+# third code, a **wide parent**. It is uniform on 1,000 values, and the label is its parity, again
+# flipped with probability 0.2.
+
+# %%
+source = four_bit_model().joint()
+parent, child = source.marginal(["pa", "y"]), source.marginal(["dc", "y"])  # tables p[z, y]
+wide_parent = np.tile(noisy_copy(0.2), (500, 1)) / 1000
+codes = {"parent": parent, "child": child, "wide parent": wide_parent}
+
+first_look = pd.DataFrame(
+    [(name, len(p), mutual_information(p), information_bias(p, 500)) for name, p in codes.items()],
+    columns=["code", "values", "true information", "bias at 500 rows"],
+).set_index("code")
+show_table(first_look, "The bias is the mean of $\\hat I - I$, summed exactly.", digits=4)
+
+# %% [markdown]
+# The two parents are equally causal and equally informative, yet only one can be measured. Most
+# values of the wide parent occur once or never, and a value seen once seems to predict its label
+# perfectly. Meanwhile the child is as easy to measure as the narrow parent.
+#
+# ## A bound for every code
+#
+# The error has two parts. The estimate is **biased**, because frequencies fit their own sample too
+# well, and this part grows with the number of cells in the table. It also **fluctuates** about its
+# mean, but not by much, because no single row has much influence.
+#
+# :::{prf:theorem} Error of the plug-in estimate
+# :label: thm-gen-estimation
+#
+# Assume that
+#
+# 1. the encoder is fixed before the sample is drawn, and the $m$ rows are independent draws from
+#    $p(z, y)$;
+# 2. at most $N$ pairs $(z, y)$ have positive probability. $N = K \lvert\mathcal{Z}\rvert$ will
+#    always do.
+#
+# Then the bias satisfies
+#
+# $$
+# \lvert \mathbb{E}\hat I - I \rvert \le \ln\Bigl(1 + \frac{N - 1}{m}\Bigr),
+# $$ (eq-gen-bias)
+#
+# and for any $0 < \delta < 1$, with probability at least $1 - \delta$,
+#
+# $$
+# \begin{aligned}
+# & \lvert \hat I - \mathbb{E}\hat I \rvert \\
+# & \le (1 + \ln m) \sqrt{\frac{2 \ln(2/\delta)}{m}}.
+# \end{aligned}
+# $$ (eq-gen-deviation)
+#
+# With that probability, $\lvert \hat I - I \rvert$ is at most the sum of the two bounds.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **The bias of one entropy.** Let $p$ have at most $N$ possible cells; sums run over those. Since
+# $\mathbb{E}\hat p = p$, the entropy $H = -\sum p \ln p$ is the mean of $-\sum \hat p \ln p$. So the
+# shortfall of the plug-in entropy is
+#
+# $$
+# b = H - \mathbb{E}\hat H = \mathbb{E}\,\mathrm{KL}(\hat p \,\Vert\, p) \ge 0.
+# $$
+#
+# Jensen's inequality gives $\mathrm{KL}(\hat p \,\Vert\, p) \le \ln \sum \hat p^2 / p$. Each count is
+# binomial, so $\mathbb{E}\hat p^2 = p^2 + p(1 - p)/m$. By Jensen's inequality again,
+#
+# $$
+# \begin{aligned}
+# b &\le \ln \sum \Bigl(p + \frac{1 - p}{m}\Bigr) \\
+# &\le \ln\Bigl(1 + \frac{N - 1}{m}\Bigr).
+# \end{aligned}
+# $$ (eq-gen-entropy-bias)
+#
+# **The bias of the information.** Write $b_Z$, $b_Y$ and $b_{ZY}$ for the three shortfalls. Then
+# $\mathbb{E}\hat I - I = b_{ZY} - b_Z - b_Y$. Summing out a variable cannot increase a KL divergence
+# (the chain rule splits off a non-negative term), so $b_Z$ and $b_Y$ both lie in $[0, b_{ZY}]$. The
+# bias therefore lies in $[-b_{ZY}, b_{ZY}]$, which proves {eq}`eq-gen-bias`.
+#
+# **One row's influence.** Let $F(n) = n \ln n$, with $F(0) = 0$. In terms of the counts,
+#
+# $$
+# \begin{aligned}
+# m \hat I = {} & F(m) + \sum_{z, y} F(n_{zy}) \\
+# & - \sum_z F(n_z) - \sum_y F(n_y).
+# \end{aligned}
+# $$
+#
+# The step $a(n) = F(n + 1) - F(n)$ increases with $n$, because $F$ is convex. It starts at $a(0) =
+# 0$, and $a(m - 1) \le F'(m) = 1 + \ln m$.
+#
+# Hold $m - 1$ rows fixed, and let $n$ now denote their counts. If the remaining row is $(z, y)$, then
+# $m \hat I$ is a constant plus
+#
+# $$
+# \bigl[a(n_{zy}) - a(n_z)\bigr] - a(n_y).
+# $$
+#
+# Since $n_{zy} \le n_z$, the bracket lies between $-(1 + \ln m)$ and $0$, and so does $-a(n_y)$.
+# Changing one row therefore moves $\hat I$ by at most $c = 2(1 + \ln m)/m$.
+#
+# **Concentration.** McDiarmid's inequality says that a function of $m$ independent rows, none of
+# which can move it by more than $c$, is further than $t$ from its mean with probability at most $2
+# \exp(-2t^2 / (m c^2))$. Setting this equal to $\delta$ gives {eq}`eq-gen-deviation`. The triangle
+# inequality gives the last claim.
+# :::
+#
+# To check it, we add some random tables to our three codes. The bias is exact. For the whole error we
+# draw many samples and take the 95th percentile, which matches the library's default $\delta = 0.05$.
+
+
+# %%
+def error_95(rows_from: np.ndarray, m: int, truth_from: np.ndarray | None = None) -> float:
+    """The 95th percentile of the error, in estimating the information of `truth_from`."""
+    truth = mutual_information(rows_from if truth_from is None else truth_from)
+    return np.quantile(abs(sample_estimates(rows_from, m, repeats=repeats) - truth), 0.95)
+
+
+tables = [*codes.values(), *rng.dirichlet(np.full(12, 0.5), size=5).reshape(5, 4, 3)]
+trials = [(p, m, error_95(p, m)) for p in tables for m in (50, 5000, 500_000)]
+bias_share = max(abs(information_bias(p, m)) / bounds.bias_bound(p.size, m) for p, m, _ in trials)
+error_share = max(error / bounds.estimation_bound(p.size, m) for p, m, error in trials)
+passed["estimation"] = verdict(
+    "The bound for every code",
+    bias_share <= 1 and error_share <= 1,
+    f"""Over {len(trials)} combinations of table and sample size, the bias reaches
+    {bias_share:.0%} of its bound and the whole error {error_share:.0%}.""",
+)
+
+# %% [markdown]
+# ### The paper's general case
+#
+# The paper has four bounds, all of one shape. With a constant $C$ and $L = \ln(K/\delta)$, define
+#
+# $$
+# \begin{aligned}
+# B(u, v) = {} & \sqrt{\frac{CL}{m}}\,(K u \ln m + v) \\
+# & + \frac{2K}{e \sqrt m}.
+# \end{aligned}
+# $$
+#
+# The first is for an arbitrary code. It says that the error falls roughly as
+# $\sqrt{\lvert\mathcal{Z}\rvert / m}$, and it follows from what we have just proved.
+#
+# :::{prf:theorem} The paper's Theorem 6.1, general case: Eq. 16
+# :label: thm-gen-general
+#
+# Assume that
+#
+# 1. the encoder is fixed before the sample is drawn, and the rows are independent draws from
+#    $p(z, y)$;
+# 2. $C \ge 4$.
+#
+# Then with probability at least $1 - \delta$,
+#
+# $$
+# \lvert \hat I - I \rvert \le
+# B\bigl(\sqrt{\lvert\mathcal{Z}\rvert},\, \tfrac12 \sqrt{\lvert\mathcal{Z}\rvert} \ln K\bigr).
+# $$
+#
+# The same holds with any $v \ge 0$ in the second place. The paper also asks for $m \ge \tfrac14 C L
+# \lvert\mathcal{Z}\rvert e^2$, which our proof does not need.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Both $I$ and $\hat I$ lie in $[0, \ln K]$, and $\ln K \le K/e$. For $m \le 2$ the term $2K/(e \sqrt
+# m)$ therefore covers the error alone. So let $m \ge 3$, and put
+#
+# $$
+# U = K \sqrt{\lvert\mathcal{Z}\rvert}\, \ln m\, \sqrt{L / m}.
+# $$
+#
+# The leading term of $B$ is $\sqrt C\, U \ge 2U$, and its other terms are non-negative. It is enough
+# to show that each bound of {prf:ref}`thm-gen-estimation` is at most $U$.
+#
+# For {eq}`eq-gen-deviation`, use $1 + \ln m \le 2 \ln m$, then $\ln(2/\delta) \le L$ and $2 \sqrt 2
+# \le K \sqrt{\lvert\mathcal{Z}\rvert}$.
+#
+# For {eq}`eq-gen-bias`, use $\ln(1 + x) \le \sqrt x$. This holds because $\ln(1 + s^2)$ vanishes at
+# $s = 0$ and has slope $2s/(1 + s^2) \le 1$. The bias is then at most $\sqrt{K
+# \lvert\mathcal{Z}\rvert / m}$, which is $U / (\sqrt{LK} \ln m)$. Finally, $LK \ge 2 \ln 2 > 1$ and
+# $\ln m > 1$.
+# :::
+
+# %%
+proved = np.array([bounds.estimation_bound(p.size, m) for p, m, _ in trials])
+printed = np.array([bounds.printed_general_bound(*p.shape, m, constant=4) for p, m, _ in trials])
+errors = np.array([error for _, _, error in trials])
+passed["6.1 general"] = verdict(
+    "Theorem 6.1, general case",
+    np.all(errors <= printed) and np.all(proved <= printed),
+    f"""With $C = 4$, the printed bound is at least {min(printed / proved):.1f} times ours
+    and at least {min(printed / errors):.0f} times the error.""",
+)
+
+# %% tags=["hide-input"]
+sizes = [10**power for power in range(1, 8)]
+curves = {name: np.array([error_95(p, m) for m in sizes]) for name, p in codes.items()}
+figure, axes = plt.subplots(1, 2, figsize=(6.8, 3.8), sharey=True)
+for axis, values in zip(axes, (2, 1000), strict=True):
+    paper_curve = [bounds.printed_general_bound(values, 2, m) for m in sizes]
+    axis.loglog(sizes, paper_curve, color=ORANGE, linestyle="-.", label="Eq. 16")
+    our_curve = [bounds.estimation_bound(2 * values, m) for m in sizes]
+    axis.loglog(sizes, our_curve, color=GREEN, label="our bound")
+    axis.axhline(np.log(2), color=GREY, linestyle=":", label="ln 2")
+    axis.set(title=f"A code with {values:,} values", xlabel="rows, $m$")
+axes[0].plot(sizes, curves["parent"], "o-", color=BLUE, label="error: parent")
+axes[0].plot(sizes, curves["child"], "x--", color=RED, label="error: child")
+axes[1].plot(sizes, curves["wide parent"], "o-", color=BLUE)
+axes[0].set_ylabel("nats")
+figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+show_figure(
+    figure,
+    f"""The error follows the size of the code, not its place in the graph. At 1,000 rows it is
+    {curves["parent"][2]:.3f} for the parent, {curves["child"][2]:.3f} for the child and
+    {curves["wide parent"][2]:.3f} for the wide parent. Points are 95th percentiles over
+    {repeats:,} samples. A bound above ln 2 says nothing about a binary label.""",
+    alt="""Two log-log plots of estimation error against sample size. The parent's and the child's
+    errors coincide; the wide parent's stays high until thousands of rows. Both bounds lie well
+    above all three.""",
+)
+
+# %% [markdown]
+# ## Does a cause need fewer rows?
+#
+# ### What the authors were after
+#
+# Suppose the code is the cause, so that $Y = f(Z, \varepsilon)$ with noise independent of $Z$. All
+# that is left to chance is $\varepsilon$. It is natural to hope that the difficulty of estimation is
+# then set by the noise variance $\sigma^2$ (the paper's $\beta$), and no longer by the size of the
+# code.
+#
+# :::{admonition} The claim: the paper's Theorem 6.1, ideal case
+#
+# Assume that
+#
+# 1. the encoder is fixed and the rows are independent, as before;
+# 2. $Z$ is a sufficient cause of $Y$, and the label's noise has variance $\sigma^2$;
+# 3. $m \ge C L \sigma^2 e^2$.
+#
+# Then with probability at least $1 - \delta$,
+#
+# $$
+# \lvert \hat I - I \rvert \le
+# B\bigl(\sigma,\, \tfrac12 \sqrt{\lvert\mathcal{Z}\rvert} \ln K\bigr).
+# $$
+#
+# The paper concludes that the number of rows needed grows with $\sigma^2$ instead of
+# $\lvert\mathcal{Z}\rvert$.
+# :::
+#
+# The paper chooses $C$ so that $2 + \sqrt{2 \ln((K + 2)/\delta)} \le \sqrt{CL}$, and $C = 20$ does
+# this for every $K$ and $\delta$. A larger constant makes a bound safer, so we confirm bounds at $C =
+# 4$ and challenge them at $C = 20$.
+#
+# ### Two counterexamples
+#
+# We have already met the simplest counterexample to the conclusion. Let the wide parent's parity be
+# flipped whenever a Gaussian noise lands in its top fifth. That gives the same table whatever
+# $\sigma^2$ is, so take $\sigma^2 = 0.3$. If the third assumption gave the number of rows needed, a
+# sample that met it should at least have a bias smaller than the quantity being estimated.
+
+# %%
+rows_asked = 20 * np.log(2 / 0.05) * 0.3 * np.e**2
+wide_bias, wide_truth = information_bias(wide_parent, 500), mutual_information(wide_parent)
+passed["6.1 rows"] = verdict(
+    "The noise sets the number of rows needed",
+    rows_asked > 500 or wide_bias < wide_truth,
+    f"""The condition asks for {np.ceil(rows_asked):.0f} rows. With 500, the bias is still
+    {wide_bias:.3f} nats, and the quantity being estimated is only {wide_truth:.3f}.""",
+)
+
+# %% [markdown]
+# The inequality itself survives this example, since its second term still contains
+# $\sqrt{\lvert\mathcal{Z}\rvert}$. For a binary label it even holds in general, with a large enough
+# constant ({ref}`ex-gen-binary`). To break it we need many classes. The bias can stay of order one until
+# $m$ passes $K \lvert\mathcal{Z}\rvert$, and the bound can become small long before that.
+#
+# :::{prf:proposition} No constant rescues the ideal case
+# :label: prop-gen-many-classes
+#
+# Fix any $C$, any $\sigma^2 > 0$ and any $\delta < 1/2$. For even $n$, let
+#
+# 1. $Z = \mathrm{pa}$ be uniform on $\{0, \dots, n^2 - 1\}$;
+# 2. $J \in \{0, \dots, n/2 - 1\}$ say which of $n/2$ equally probable intervals contains an
+#    independent $\varepsilon \sim \mathcal{N}(0, \sigma^2)$;
+# 3. $Y = (Z + J) \bmod n$, and $m = n^3/4$.
+#
+# For all large $n$ the claim's assumptions hold, yet $\hat I - I$ exceeds its bound with probability
+# at least $1 - \delta$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# The code is the only parent, so it is a sufficient cause. The claim's third assumption holds for
+# large $n$, because $L = \ln(n/\delta)$ grows more slowly than $m$.
+#
+# The pair $(Z, Y)$ is uniform on $n^3/2$ cells, and $Y$ is uniform on $n$ values. A sample fills at
+# most $m$ cells, so $\hat H(Z, Y) \le \ln m$. In the notation of the first proof, $b_{ZY} \ge
+# \ln(n^3/2) - \ln m = \ln 2$. Bounding $b_Z$ and $b_Y$ by {eq}`eq-gen-entropy-bias`,
+#
+# $$
+# \begin{aligned}
+# \mathbb{E}\hat I - I \ge \ln 2 & - \ln(1 + 4/n) \\
+# & - \ln(1 + 4/n^2).
+# \end{aligned}
+# $$
+#
+# This tends to $\ln 2$, and {eq}`eq-gen-deviation` tends to $0$. So for large $n$, $\hat I - I > 1/2$
+# with probability at least $1 - \delta$.
+#
+# In the claimed bound $K = \sqrt{\lvert\mathcal{Z}\rvert} = n$. Its numerator is of order $n (\ln
+# n)^{3/2}$ and its denominator is $n^{3/2}/2$, so it tends to $0$.
+#
+# Asking for a *minimal* sufficient cause would not help. For large $n$ we can give every code a
+# different half of the labels, in complementary pairs, and let $J$ pick from that half. No two codes
+# then predict alike, and the calculation is unchanged.
+# :::
+#
+# These samples are far too large to draw, but we need not draw them. All three entropies belong to
+# uniform distributions, so the bias is three binomial sums, and {eq}`eq-gen-deviation` keeps the
+# estimate close to its mean.
+
+
+# %%
+def many_classes(n: int) -> tuple[str, float, float, float]:
+    m = n**3 // 4
+    b_zy, b_z, b_y = (uniform_entropy_bias(cells, m) for cells in (n**3 // 2, n**2, n))
+    least_error = b_zy - b_z - b_y - bounds.deviation_bound(m)
+    claimed = bounds.printed_ideal_bound(n**2, n, m, noise_variance=1e-6, constant=20)
+    return f"{n:,}", least_error, claimed, bounds.estimation_bound(n**3 // 2, m)
+
+
+wide = pd.DataFrame(
+    map(many_classes, [10**2, 10**3, 10**4, 10**5]),
+    columns=["classes", "error, at least", "claimed bound", "our bound"],
+)
+show_table(wide, "With $C = 20$ and $\\sigma^2 = 10^{-6}$. Each figure is for $\\delta = 0.05$.")
+classes, least_error, claimed, _ = wide.iloc[-1]
+passed["6.1 ideal"] = verdict(
+    "Theorem 6.1, ideal case",
+    least_error <= claimed,
+    f"""With {classes} classes, the error is at least {least_error:.3f} in 95% of samples,
+    against a bound of {claimed:.3f}.""",
+)
+
+# %% [markdown]
+# ### The step that breaks
+#
+# There is a quick way to see that $\sigma^2$ cannot help. Divide $\varepsilon$ by 1,000, and let $f$
+# multiply it by 1,000 before using it. The variance falls a millionfold, and not one row of data
+# changes. The variance belongs to our description of the mechanism, while the error depends on
+# $p(z, y)$ alone.
+#
+# It enters the paper's proof at Eq. 35, which bounds the spread of the *probabilities* $p(\varepsilon
+# \mid z)$ by the variance of the *values* of $\varepsilon$. Rescaling changes the second and leaves
+# the first alone.
+#
+# An earlier step is why we gave the general case a new proof. Eq. 27 writes $\hat p(y \mid z)$ as a
+# mixture over $\varepsilon$ with the true weights $p(\varepsilon \mid z)$, where the sample's weights
+# $\hat p(\varepsilon \mid z)$ belong. When the label is a function of $z$ and $\varepsilon$, those
+# weights carry the whole of its sampling error.
+#
+# ### What is true: a minimal cause needs fewer cells
+#
+# Both halves of the intuition survive once we count cells. A *minimal* cause merges the values that
+# predict alike, and a mechanism with few possible outcomes leaves cells empty. Recall $T_W = p(Y =
+# \cdot \mid W)$ from {prf:ref}`thm-sufficient-statistic`.
+#
+# :::{prf:corollary} The ideal case, repaired
+# :label: cor-gen-minimal
+#
+# Assume that
+#
+# 1. $Z$ is a function of $W = (\mathrm{pa}, \mathrm{nd})$ and a sufficient cause: $I(W; Y \mid Z) =
+#    0$;
+# 2. $T_W$ takes $t$ values, each of which allows at most $k$ labels;
+# 3. we know, before drawing the $m$ independent rows, which values of $Z$ share a value of $T_W$.
+#
+# Then $t \le \lvert\mathcal{Z}\rvert$ and $I(T_W; Y) = I(Z; Y)$. The plug-in estimate computed from
+# $T_W$ obeys {prf:ref}`thm-gen-estimation` with $N = tk$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# By the first assumption, $p(y \mid z) = p(y \mid w, z) = p(y \mid w)$ whenever $w$ has the code $z$.
+# So $T_W = p(Y = \cdot \mid Z)$ is a function of $Z$, and takes no more values than $Z$ does.
+#
+# Averaging $p(y \mid z)$ over the codes that share a value of $T_W$ returns that value. Hence $p(y
+# \mid T_W) = p(y \mid Z)$, the two conditional entropies of $Y$ agree, and so do the informations.
+#
+# At most $tk$ pairs $(T_W, Y)$ are possible, and the third assumption makes $T_W$ a fixed encoder. So
+# {prf:ref}`thm-gen-estimation` applies.
+# :::
+#
+# For the wide parent, $T_W$ keeps only the parity.
+
+# %%
+parity = np.stack([wide_parent[0::2].sum(0), wide_parent[1::2].sum(0)])
+kept, parity_bias = mutual_information(parity), information_bias(parity, 500)
+passed["minimal"] = verdict(
+    "A minimal cause needs fewer cells",
+    np.isclose(kept, wide_truth) and abs(parity_bias) <= bounds.bias_bound(2 * 2, 500),
+    f"""The parity keeps {kept:.3f} of the {wide_truth:.3f} nats. Its bias at 500 rows is
+    {parity_bias:.4f}, against a bound of {bounds.bias_bound(2 * 2, 500):.4f};
+    before merging it was {wide_bias:.4f}.""",
+)
+
+# %% [markdown]
+# This is an argument for compression. It would favour a small code built from the child just as much.
+# To tell causes from effects, the distribution has to change.
+#
+# ## What stays the same under a shift
+#
+# We now train on a **source** distribution $p$ and are tested on a **target** $\tilde p$. The authors'
+# idea is the central one of the field: a mechanism does not change just because others do.
+#
+# :::{admonition} The paper's Assumption 1
+#
+# If $Z$ is a sufficient cause of $Y$, then
+#
+# 1. $\tilde p(y \mid z) = p(y \mid z)$;
+# 2. $\tilde p(z) = p(z)$.
+# :::
+#
+# Together these say that the pair $(Z, Y)$ has not shifted at all. One may assume that, and for $Z =
+# \mathrm{pa}$ it is true when only the child changes. But it does not follow from being a sufficient
+# cause. Both $\mathrm{pa}$ and $(\mathrm{pa}, \mathrm{dc})$ meet that definition, so let us try them
+# under two shifts that leave the label's mechanism alone.
+
+# %%
+shifts = {
+    "commoner parent": four_bit_model(pa_rate=0.9).joint(),
+    "noisier child": four_bit_model(dc_flip=0.5).joint(),
+}
+changes = {
+    (", ".join(code), shift): (
+        abs(target.conditional("y", code) - source.conditional("y", code)).max(),
+        abs(target.marginal(code) - source.marginal(code)).max(),
+    )
+    for code in (["pa"], ["pa", "dc"])
+    for shift, target in shifts.items()
+}
+moved = pd.DataFrame(changes, index=[r"$p(y \mid z)$", "$p(z)$"]).T.rename_axis(["code", "shift"])
+show_table(moved, "The largest change in any probability, from source to target.")
+passed["assumption"] = verdict(
+    "Every sufficient cause satisfies Assumption 1",
+    np.allclose(moved, 0),
+    f"""Making the parent commoner moves its information about the label from
+    {source.information("pa", "y"):.3f} to {shifts["commoner parent"].information("pa", "y"):.3f}
+    nats, with the label's mechanism untouched.""",
+)
+
+# %% [markdown]
+# The second half fails because $p(z)$ is set by mechanisms upstream of the label, which are free to
+# change. The first half fails when the code contains a child, because $p(y \mid z)$ then involves the
+# child's mechanism. Remove both problems and the invariance can be proved.
+#
+# :::{prf:proposition} Assumption 1, repaired
+# :label: prop-gen-invariance
+#
+# Assume that
+#
+# 1. $Y = f(\mathrm{pa}, \varepsilon)$, with the same $f$ and the same law of $\varepsilon$ in both
+#    domains;
+# 2. $\varepsilon \perp W$ in both domains;
+# 3. $Z = \phi(W)$, and any two values of $W$ with the same code give $f(\mathrm{pa}, \varepsilon)$
+#    the same law. $Z = \mathrm{pa}$ is an example.
+#
+# Then $\tilde p(y \mid z) = p(y \mid z)$ for every $z$ that is possible in both domains, however the
+# other mechanisms change.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# By the first two assumptions, in either domain the probability of $y$ given $w$ is
+# $\Pr[f(\mathrm{pa}, \varepsilon) = y]$, with $\mathrm{pa}$ held at its value in $w$. By the third,
+# this is one number $\tau(y, z)$ for all the $w$ with code $z$. So
+#
+# $$
+# \begin{aligned}
+# \tilde p(y \mid z) &= \sum_w \tilde p(w \mid z)\, \tau(y, z) \\
+# &= \tau(y, z),
+# \end{aligned}
+# $$
+#
+# and the same calculation gives $p(y \mid z) = \tau(y, z)$.
+# :::
+
+# %%
+targets = [
+    four_bit_model(pa_rate=rate, nd_flip=nd_flip, dc_flip=dc_flip).joint()
+    for rate, nd_flip, dc_flip in rng.uniform(0.01, 0.99, size=(100, 3))
+]
+drift = max(abs(t.conditional("y", "pa") - source.conditional("y", "pa")).max() for t in targets)
+passed["invariance"] = verdict(
+    "The label's distribution given its parents is invariant",
+    drift < 1e-12,
+    f"""Over {len(targets)} random changes to all the other mechanisms, it moves by at most
+    {drift:.1g}.""",
+)
+
+# %% [markdown]
+# ## Estimating the target's information
+#
+# ### What the authors were after
+#
+# Target data are not available in training. So the paper seeks a bound on the error in the target's
+# information $\tilde I$ that is smaller for a causal code. It uses two quantities of the source:
+#
+# $$
+# D = \frac{2}{\min_z p(z)}, \qquad
+# I_S = \mathbb{E}\,\frac{p(Z, Y)}{p(Z)\,p(Y)}.
+# $$
+#
+# Despite its name, $I_S$ is not a mutual information: it has no logarithm, and is $1$ for independent
+# variables. The paper writes sample frequencies inside the ratio. We use the true probabilities, to
+# which they converge, and take every $p(z)$ to be positive.
+#
+# :::{admonition} The claim: the paper's Theorem 6.2
+#
+# Assume that
+#
+# 1. the encoder is fixed;
+# 2. $\hat I$ comes from $m$ independent rows.
+#
+# **General case (Eq. 17).** With probability at least $1 - \delta$, $\lvert \hat I - \tilde I \rvert$
+# is at most
+#
+# $$
+# B\bigl(\sqrt{\lvert\mathcal{Z}\rvert},\, \mathrm{KL}(\tilde p \,\Vert\, p) + D I_S\bigr).
+# $$
+#
+# **Ideal case (Eq. 18).** If $Z$ is also a sufficient cause and Assumption 1 holds, the bound is
+# $B(\sigma,\, D I_S)$.
+# :::
+#
+# Where do the rows come from? The paper's notation suggests the target. Its remark and its proof say
+# that only the source is available. We take the two readings in turn.
+#
+# ### The general case has two readings
+#
+# :::{prf:proposition} Eq. 17 under each reading
+# :label: prop-gen-readings
+#
+# Make the claim's two assumptions.
+#
+# **(a)** If the rows come from the **target**, Eq. 17 holds for every $C \ge 4$. It also holds without
+# its terms in $\mathrm{KL}$ and $I_S$.
+#
+# **(b)** If they come from the **source**, $\tilde I \ne I$ and the divergence is finite, then for any
+# $C$ the probability that Eq. 17 holds tends to $0$ as $m$ grows.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **(a)** This is {prf:ref}`thm-gen-general` applied to $\tilde p$, since that theorem allows any
+# $v \ge 0$.
+#
+# **(b)** By {prf:ref}`thm-gen-estimation`, $\hat I \to I$ in probability. So the error
+# tends to $\lvert I - \tilde I \rvert > 0$, while the bound is of order $\ln m / \sqrt m$.
+# :::
+#
+# Two bits are enough for a counterexample. Let $Z$ be the child, and let the target turn it into a
+# coin toss.
+
+# %%
+useless_child = shifts["noisier child"].marginal(["dc", "y"])
+for reading, rows_from, constant in [("target", useless_child, 4), ("source", child, 20)]:
+    error = error_95(rows_from, 10**7, truth_from=useless_child)
+    bound = bounds.printed_general_shift_bound(child, useless_child, 10**7, constant=constant)
+    passed[f"6.2 {reading}"] = verdict(
+        f"Theorem 6.2, general case, with {reading} rows",
+        error <= bound,
+        f"""At ten million rows the error is {error:.3g}, and the bound with
+        $C = {constant}$ is {bound:.3f}.""",
+    )
+
+# %% tags=["hide-input"]
+sizes = [10**power for power in range(2, 11)]
+figure, axis = plt.subplots()
+printed_curve = [
+    bounds.printed_general_shift_bound(child, useless_child, m, constant=20) for m in sizes
+]
+axis.loglog(sizes, printed_curve, color=ORANGE, linestyle="-.", label="Eq. 17, $C = 20$")
+for name, p, colour, marker in [("source", child, RED, "x"), ("target", useless_child, INK, "s")]:
+    curve = [error_95(p, m, truth_from=useless_child) for m in sizes]
+    axis.plot(sizes, curve, marker=marker, color=colour, label=f"error: {name} rows")
+axis.set(xlabel="rows, $m$", ylabel="nats")
+axis.legend(loc="lower left")
+show_figure(
+    figure,
+    f"""More source rows do not reveal the target. Their error settles at
+    {mutual_information(child) - mutual_information(useless_child):.3f} nats, the gap between the
+    two informations, and the bound passes below it. Points are 95th percentiles over {repeats:,}
+    samples.""",
+    alt="""Log-log plot against sample size. The error from source rows is flat, and the falling
+    bound crosses it. The error from target rows falls steadily, far below the bound.""",
+)
+
+# %% [markdown]
+# ### The step that breaks
+#
+# The proof starts, at Eq. 43, from the error of *target* rows. It then rewrites one coefficient of
+# that bound in terms of the source. This is how the divergence comes to be divided by $\sqrt m$. The
+# gap $\lvert I - \tilde I \rvert$, which no amount of data shrinks, never enters. With source rows, the
+# true bound is that gap plus the bound of {prf:ref}`thm-gen-estimation`, by the triangle inequality.
+#
+# The rewriting also has two steps to be wary of, which our proofs avoid.
+#
+# - Eq. 44 bounds the spread of the entropies $H(Y \mid Z = z)$, their Euclidean distance from their
+#   average, by $(1 + \lvert\mathcal{Z}\rvert^{-1/2})\, I / \min_z p(z)$. The argument needs each of
+#   them to be at most $H(Y)$. Conditioning lowers entropy on average, but not for every $z$.
+# - Eq. 45 is used to bound $\tilde I$ by $\mathrm{KL}(\tilde p \,\Vert\, p) + \ln I_S$. Its change of
+#   measure bounds the target's mean of the *source's* log-ratio, which is not $\tilde I$.
+#   {ref}`ex-gen-change-of-measure` repairs it.
+
+# %%
+weak = np.array([[0.81, 0.19], [0.79, 0.21]])  # p(y | z), for a fair bit Z
+entropies = np.array([entropy(row) for row in weak])
+sharper = noisy_copy(0.1) / 2  # the parent's table, with the label flipped half as often
+steps = {
+    "Eq. 44": (
+        np.linalg.norm(entropies - entropies.mean()),
+        (1 + 2**-0.5) * mutual_information(weak / 2) / 0.5,
+    ),
+    "Eq. 45": (
+        mutual_information(sharper),
+        kl_divergence(sharper, parent) + np.log(bounds.mean_ratio(parent)),
+    ),
+}
+for step, (left, right) in steps.items():
+    passed[step] = verdict(step, left <= right, f"It asserts that {left:.4f} ≤ {right:.4f}.")
+
+# %% [markdown]
+# ### The ideal case holds
+#
+# Under Assumption 1 the two domains have the same table $p(z, y)$, so the two readings coincide. One
+# might expect Eq. 18 to fail as the ideal case of Theorem 6.1 did, since $\sigma$ can be made as small
+# as we like. It does not, because $D \ge 2 \lvert\mathcal{Z}\rvert$ brings the size of the code back.
+#
+# To prove it for small $\sigma$ we need a bound with no factor $\ln m$. The idea is to split $\hat I$
+# into an ordinary sample mean and a remainder that is at most a KL divergence.
+#
+# :::{prf:lemma} A bound without the logarithm
+# :label: lem-gen-log-free
+#
+# Assume that
+#
+# 1. both assumptions of {prf:ref}`thm-gen-estimation` hold;
+# 2. $s = \sqrt{\ln(3/\delta)/m}$ is at most $1$.
+#
+# Then with probability at least $1 - \delta$,
+#
+# $$
+# \lvert \hat I - I \rvert \le (2 + I_S)\, s + 2 \sqrt{N/m}.
+# $$
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# **The split.** On the possible pairs, define
+#
+# $$
+# \iota(z, y) = \ln \frac{p(z, y)}{p(z)\,p(y)}.
+# $$
+#
+# Then $\mathbb{E}\iota = I$, $\mathbb{E}e^{\iota} = I_S$, and $\mathbb{E}e^{-\iota} \le 1$, the last
+# being a sum of some of the products $p(z)\,p(y)$. Let $\bar\iota$ be the mean of $\iota$ over the
+# sample, and let $d_{ZY}$, $d_Z$ and $d_Y$ be $\mathrm{KL}(\hat p \,\Vert\, p)$ for the pair and for
+# each margin. Expanding the logarithms gives
+#
+# $$
+# \hat I = \bar\iota + d_{ZY} - d_Z - d_Y.
+# $$
+#
+# As in the first proof, $d_Z$ and $d_Y$ lie in $[0, d_{ZY}]$. Therefore $\lvert \hat I - I \rvert \le
+# \lvert \bar\iota - I \rvert + d_{ZY}$.
+#
+# **The mean.** Let $\lvert u \rvert \le 1$. Using $\ln x \le x - 1$, then comparing power series term
+# by term, then $e^{\lvert\iota\rvert} \le e^{\iota} + e^{-\iota}$,
+#
+# $$
+# \begin{aligned}
+# \ln \mathbb{E}e^{u(\iota - I)} &\le \mathbb{E}[e^{u\iota} - 1 - u\iota] \\
+# &\le u^2\, \mathbb{E}[e^{\lvert\iota\rvert} - 1] \\
+# &\le u^2 I_S.
+# \end{aligned}
+# $$
+#
+# The rows are independent, so Markov's inequality for $e^{ms(\bar\iota - I)}$ shows that $\bar\iota -
+# I > t$ has probability at most $\exp(-mst + ms^2 I_S)$. For $t = (1 + I_S)\,s$ this is $e^{-ms^2} =
+# \delta/3$. Taking $u = -s$ bounds the other tail in the same way.
+#
+# **The remainder.** A given table of counts has probability $e^{-m d_{ZY}}$ times the probability it
+# would have if $\hat p$ were the truth, and so at most $e^{-m d_{ZY}}$. The number of such tables is
+# at most
+#
+# $$
+# \begin{aligned}
+# \binom{m + N}{m} &\le \Bigl(1 + \frac Nm\Bigr)^m \Bigl(1 + \frac mN\Bigr)^N \\
+# &\le e^{2\sqrt{mN}}.
+# \end{aligned}
+# $$
+#
+# The first inequality says that the probability of $m$ successes in $m + N$ trials, at the rate
+# $m/(m + N)$, is at most $1$. The second is $\ln(1 + x) \le \sqrt x$, twice. Summing over the tables,
+# $d_{ZY} > 2\sqrt{N/m} + s^2$ has probability at most $e^{-ms^2} = \delta/3$.
+#
+# Outside these three events, the error is at most $(1 + I_S)\,s + s^2 + 2\sqrt{N/m}$, and $s^2 \le s$.
+# :::
+#
+# :::{prf:theorem} The paper's Theorem 6.2, ideal case: Eq. 18
+# :label: thm-gen-ideal-shift
+#
+# Assume that
+#
+# 1. the encoder is fixed, and the rows are independent draws from either domain;
+# 2. $\tilde p(z, y) = p(z, y)$, which is what Assumption 1 provides;
+# 3. $C \ge 4$.
+#
+# Then for every $\sigma \ge 0$, with probability at least $1 - \delta$, $\lvert \hat I - \tilde I
+# \rvert \le B(\sigma,\, D I_S)$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Here $\tilde I = I$. Write $n = \lvert\mathcal{Z}\rvert \ge 2$. The rarest code has probability at
+# most $1/n$, so $D \ge 2n$. Dropping the term in $\sigma$,
+#
+# $$
+# \sqrt m\, B \ge 4 n I_S \sqrt L + 2K/e.
+# $$
+#
+# We also have $I_S \ge e^I \ge 1$ by Jensen's inequality, and $L \ge \ln 2$, which gives
+# $\ln(3/\delta) \le L + \ln(3/2) \le 2L$.
+#
+# If $m < \ln(3/\delta)$, then $L/m > 1/2$ and $B > n > \ln n$. No error can be that large, since $I$
+# and $\hat I$ both lie in $[0, \ln n]$.
+#
+# Otherwise apply {prf:ref}`lem-gen-log-free` with $N = nK$, and multiply its two terms by $\sqrt m$.
+# The first is
+#
+# $$
+# \begin{aligned}
+# (2 + I_S) \sqrt{\ln(3/\delta)} &\le 3 I_S \sqrt{2L} \\
+# &\le 2.2\, n I_S \sqrt L.
+# \end{aligned}
+# $$
+#
+# For the second, use $2\sqrt{ab} \le a + b$ and then $I_S \sqrt L \ge \sqrt{\ln 2}$:
+#
+# $$
+# \begin{aligned}
+# 2\sqrt{nK} &\le en/2 + 2K/e \\
+# &\le 1.7\, n I_S \sqrt L + 2K/e.
+# \end{aligned}
+# $$
+#
+# Their sum is at most $\sqrt m\, B$, because $2.2 + 1.7 < 4$.
+# :::
+
+# %%
+log_free = np.array([bounds.log_free_bound(p, m) for p, m, _ in trials])
+eq_18 = np.array([bounds.printed_ideal_shift_bound(p, m, noise_variance=0) for p, m, _ in trials])
+passed["log-free"] = verdict(
+    "The bound without the logarithm",
+    np.all(errors <= log_free),
+    f"On the {len(trials)} combinations above, the error reaches {max(errors / log_free):.0%} of it.",
+)
+passed["6.2 ideal"] = verdict(
+    "Theorem 6.2, ideal case",
+    np.all(errors <= eq_18) and np.all(log_free <= eq_18),
+    f"Even with $\\sigma = 0$, Eq. 18 is at least {min(eq_18 / log_free):.1f} times the lemma's bound.",
+)
+
+# %% [markdown]
+# So Eq. 18 is true, but look at what the proof used. It never mentions causes, and applies to any code
+# whose table has not shifted. For a result about real shifts we have to ask a different question.
+#
+# ## What is true: causes protect the risk
+#
+# Information is the wrong thing to carry between domains. Swap the child's two values and its
+# information is unchanged, while a predictor trained on it now points the wrong way. What we deploy is
+# a predictor $g$, so we should bound its **risk**, $R(g) = \mathbb{E}[-\ln g(Y \mid Z)]$.
+#
+# Adding and subtracting $\ln p(y \mid z)$ splits the risk into a floor and an **excess**:
+#
+# $$
+# \begin{aligned}
+# R(g) &= H(Y \mid Z) + \sum_z p(z)\, d(z), \\
+# d(z) &= \mathrm{KL}\bigl(p(\cdot \mid z) \,\Vert\, g(\cdot \mid z)\bigr).
+# \end{aligned}
+# $$ (eq-gen-excess)
+#
+# If $p(y \mid z)$ is invariant, a shift leaves every mistake $d(z)$ as it was, and can only change how
+# often we meet it.
+#
+# :::{prf:theorem} Excess risk transfers
+# :label: thm-gen-transfer
+#
+# Assume that
+#
+# 1. $\tilde p(z) \le \kappa\, p(z)$ for every $z$, with $\kappa$ finite;
+# 2. $\tilde p(y \mid z) = p(y \mid z)$ wherever $\tilde p(z) > 0$, as in
+#    {prf:ref}`prop-gen-invariance`.
+#
+# Then every predictor $g$ satisfies
+#
+# $$
+# \begin{aligned}
+# & \tilde R(g) - \tilde H(Y \mid Z) \\
+# & \quad \le \kappa\, \bigl(R(g) - H(Y \mid Z)\bigr).
+# \end{aligned}
+# $$
+#
+# In particular, the best predictor from $Z$ in the source is also the best in the target.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# Apply {eq}`eq-gen-excess` in each domain. By the second assumption the same $d(z)$ appears in both.
+# It is non-negative, so the first assumption gives $\sum \tilde p(z)\, d(z) \le \kappa \sum p(z)\,
+# d(z)$. For $g = p(y \mid z)$ the right side is zero, so the target's excess is zero too.
+# :::
+
+# %%
+guesses = rng.dirichlet([1, 1], size=(len(targets), 2))  # one random predictor for each target
+target_tables = [target.marginal(["pa", "y"]) for target in targets]
+transfer_share = max(
+    excess_risk(table, g) / bounds.transfer_bound(parent, table, g)
+    for table, g in zip(target_tables, guesses, strict=True)
+)
+child_head = source.conditional("y", "dc")
+child_excess = excess_risk(useless_child, child_head)
+child_bound = bounds.transfer_bound(child, useless_child, child_head)
+passed["transfer"] = verdict(
+    "Excess risk transfers",
+    transfer_share <= 1 + 1e-9,
+    f"""Over {len(targets)} random shifts and predictors from the parent, the target's excess
+    reaches {transfer_share:.1%} of the bound. The second assumption matters: for the best
+    predictor from the child, the formula gives {child_bound:.3f}, but the excess is
+    {child_excess:.3f} once the child is a coin toss.""",
+)
+
+# %% [markdown]
+# That theorem compares predictors that use the same code. Our opening question was which code to use.
+# If the child's mechanism may change in any way, then whatever we learn from the child can be turned
+# against us, and it is best to ignore it.
+#
+# :::{prf:theorem} The parents give the best worst case
+# :label: thm-gen-minimax
+#
+# Let the variables be finite, and let predictors see all of $X = (W, \mathrm{dc})$. Assume that
+#
+# 1. $Y \perp \mathrm{nd} \mid \mathrm{pa}$, as when the label has no hidden confounder;
+# 2. every target keeps the source's $p(w, y)$;
+# 3. the targets include every choice of $\tilde p(\mathrm{dc} \mid w, y)$.
+#
+# Then $g^\ast = p(y \mid \mathrm{pa})$ has the risk $H(Y \mid \mathrm{pa})$ in every target, and
+#
+# $$
+# \min_g \max_{\tilde p} \tilde R(g) = H(Y \mid \mathrm{pa}).
+# $$
+#
+# In the source, the risk of $g^\ast$ exceeds that of the best predictor by $I(Y; \mathrm{dc} \mid W)$.
+# :::
+#
+# :::{prf:proof}
+# :class: dropdown
+#
+# The risk of $g^\ast$ depends only on the law of $(\mathrm{pa}, Y)$, which every target shares with
+# the source. By {eq}`eq-gen-excess` it is $H(Y \mid \mathrm{pa})$.
+#
+# Now take any $g$, and the target in which $\mathrm{dc}$ is independent of $(W, Y)$. There $\tilde
+# H(Y \mid X) = H(Y \mid W)$, which is $H(Y \mid \mathrm{pa})$ by the first assumption. By
+# {eq}`eq-gen-excess` with $Z = X$, the risk of $g$ is at least that. So no worst case is better than
+# that of $g^\ast$.
+#
+# In the source the least risk is $H(Y \mid W, \mathrm{dc})$, and the risk of $g^\ast$ is $H(Y \mid
+# W)$. Their difference is $I(Y; \mathrm{dc} \mid W)$.
+# :::
+#
+# We fit two predictors exactly to the source, one from the parent and one from all three columns.
+# Then we vary how often the child is flipped. As further rivals we try random predictors close to the
+# causal one.
+
+# %%
+columns = ["pa", "nd", "dc"]
+flips = np.linspace(0, 1, 21)
+worlds = [four_bit_model(dc_flip=flip).joint().marginal([*columns, "y"]) for flip in flips]
+causal = np.broadcast_to(source.conditional("y", "pa")[:, None, None], (2, 2, 2, 2))
+fitted = source.conditional("y", columns)
+nearby = 0.9 * causal + 0.1 * rng.dirichlet([1, 1], size=(100, 2, 2, 2))
+
+risks = np.array([[risk(world, g) for world in worlds] for g in [causal, fitted, *nearby]])
+level, best_rival = source.entropy("y", "pa"), risks[1:].max(axis=1).min()
+price = excess_risk(source.marginal([*columns, "y"]), causal)
+passed["minimax"] = verdict(
+    "The parents give the best worst case",
+    np.allclose(risks[0], level)
+    and best_rival >= level
+    and np.isclose(price, source.information("y", "dc", given=["pa", "nd"])),
+    f"""The causal predictor's worst risk is {risks[0].max():.4f}. The best of
+    {len(risks) - 1} rivals has {best_rival:.4f}, and the source's best predictor has
+    {risks[1].max():.4f}.""",
+)
+
+# %% tags=["hide-input"]
+crossing = np.interp(level, risks[1], flips)
+figure, axis = plt.subplots()
+axis.plot(flips, risks[1], color=RED, label="best in the source: $p(y \\mid x)$")
+axis.plot(flips, risks[0], color=BLUE, label="causal: $p(y \\mid \\mathrm{pa})$")
+oracle = [entropy(world) - entropy(world.sum(-1)) for world in worlds]
+axis.plot(flips, oracle, color=GREY, linestyle="--", label="oracle, refitted to each target")
+axis.plot([0.1, 0.1], [level - price, level], "o:", color=INK, markersize=4)
+axis.annotate("the source", (0.1, level), (0, 7), textcoords="offset points", ha="center")
+axis.set(xlabel="probability that the child is flipped", ylabel="risk (nats)", ylim=(0, None))
+axis.legend(loc="upper left")
+show_figure(
+    figure,
+    f"""The causal predictor is insurance. It costs {price:.3f} nats in the source, and pays off
+    once the child is flipped with probability above {crossing:.2f}. At 0.5, the target that the
+    proof uses, not even the oracle beats it. All values are exact.""",
+    alt="""Risk against the child's flip probability. The causal predictor's is a flat line. The
+    source's best predictor starts below it and rises steeply past it. The oracle's is an arch that
+    touches the flat line at one half.""",
+)
+
+# %% [markdown]
+# So which feature should you keep? If the child's mechanism will stay as it is, keep both. If it may
+# change beyond recognition, keep the cause alone. Nothing in one distribution tells you which feature
+# that is ({prf:ref}`thm-no-free-causes`), so the choice needs knowledge from outside the sample.
+#
+# ## When it breaks: a trained encoder
+#
+# Every estimation bound above assumes that the encoder was fixed *before* the sample was drawn. Here
+# is an encoder that was not. The inputs are continuous noise, unrelated to the label. It looks up the
+# label of any input it has seen, and otherwise returns 0.
+
+# %%
+x, fresh_x = rng.normal(size=(2, 5000))
+y, fresh_y = rng.integers(2, size=(2, 5000))
+memory = dict(zip(x, y, strict=True))
+on_training = plug_in_information([memory.get(value, 0) for value in x], y)
+on_fresh = plug_in_information([memory.get(value, 0) for value in fresh_x], fresh_y)
+passed["trained"] = verdict(
+    "The bound, applied to an encoder's own training rows",
+    on_training <= bounds.estimation_bound(4, 5000),
+    f"""The true information is 0 and the bound is {bounds.estimation_bound(4, 5000):.3f}.
+    The estimate is {on_training:.3f} on the training rows, and {on_fresh:.3f} on fresh ones.""",
+)
+
+# %% [markdown]
+# On held-out rows a trained encoder is fixed again, and the bounds apply if its code is finite.
+# [CaRI's code](04_cari.ipynb) is trained and continuous, so none of these estimation bounds covers it
+# as it stands. Whether it generalises is a matter for [measurement](06_benchmarks.ipynb).
+#
+# ## Summary
+
+# %% tags=["hide-input"]
+summary = {
+    "6.1 general": "Theorem 6.1, general case",
+    "6.1 ideal": "Theorem 6.1, ideal case",
+    "6.1 rows": "Its remark: the noise sets the rows needed",
+    "assumption": "Assumption 1, for every sufficient cause",
+    "6.2 target": "Theorem 6.2, general case, target rows",
+    "6.2 source": "Theorem 6.2, general case, source rows",
+    "6.2 ideal": "Theorem 6.2, ideal case, either reading",
+    "Eq. 44": "Eq. 44",
+    "Eq. 45": "Eq. 45",
+    "estimation": "The bound for every code",
+    "log-free": "The bound without the logarithm",
+    "minimal": "A minimal cause needs fewer cells",
+    "invariance": r"$p(y \mid \mathrm{pa})$ is invariant",
+    "transfer": "Excess risk transfers",
+    "minimax": "The parents give the best worst case",
+}
+ours = {"estimation", "log-free", "minimal", "invariance", "transfer", "minimax"}
+lines = [
+    (claim, "this book" if key in ours else "the paper", "passes" if passed[key] else "**fails**")
+    for key, claim in summary.items()
+]
+show_table(
+    pd.DataFrame(lines, columns=["claim", "from", "check"]),
+    """The outcomes of the checks on this page. One failure refutes a claim; a pass only supports
+    its proof.""",
+)
+
+# %% [markdown]
+# ## Key ideas
+#
+# - The plug-in estimate of information has a bias that grows with the number of cells, and a
+#   fluctuation whose bound does not.
+# - Small codes need fewer rows, whether they hold causes or effects. The variance of a noise cannot
+#   help, since it can be rescaled without changing the data.
+# - What a cause keeps under a shift is $p(y \mid z)$. It need not keep $p(z)$, nor its information.
+# - A bound that vanishes as the source sample grows cannot cover a shift in the information.
+# - The parents give the best worst case over changes to the children. The price is $I(Y; \mathrm{dc}
+#   \mid W)$, paid whenever nothing changes.
+#
+# ## Exercises
+#
+# :::{exercise} How cautious is the bound?
+# :label: ex-gen-rows
+#
+# **Code.** You want the parent's information to within 0.02 nats, 95% of the time. Doubling $m$ from
+# 8, find how many rows {prf:ref}`thm-gen-estimation` asks for, how many {prf:ref}`lem-gen-log-free`
+# asks for, and how many are really needed.
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-gen-rows
+# :class: dropdown
+# :::
+#
+# The theorem charges every row the influence of the rarest possible pair. The lemma uses the table,
+# and so can see that no pair here is rare.
+
+
+# %% tags=["solution"]
+def rows_needed(error_at: Callable[[int], float]) -> int:
+    return next(2**power for power in range(3, 40) if error_at(2**power) <= 0.02)
+
+
+say(
+    f"""The theorem asks for {rows_needed(lambda m: bounds.estimation_bound(4, m)):,} rows and
+    the lemma for {rows_needed(lambda m: bounds.log_free_bound(parent, m)):,}. In simulation,
+    {rows_needed(lambda m: error_95(parent, m)):,} are enough."""
+)
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} The ideal case for a binary label
+# :label: ex-gen-binary
+#
+# **Derive.** Show that $I_S \le K$. Then use {prf:ref}`lem-gen-log-free` to show that for $K = 2$ the
+# inequality of Theorem 6.1's ideal case holds with $C = 460$, for any fixed code and any $\sigma$.
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-gen-binary
+# :class: dropdown
+# :::
+#
+# We have $I_S = \sum_{z, y} p(z \mid y)\, p(y \mid z)$. Bounding $p(y \mid z)$ by $1$ leaves a sum of
+# $1$ for each class.
+#
+# Let $n = \lvert\mathcal{Z}\rvert \ge 2$ and $V = \sqrt{nL/m}$. The second term of the printed bound
+# is $\tfrac12 \sqrt C \ln 2 \cdot V$, which exceeds $7.4\,V$ when $C = 460$.
+#
+# Recall that $\ln 2 \le L$ and $\ln(3/\delta) \le 2L$. If $m < \ln(3/\delta)$, then $V > 1$ and the
+# bound exceeds any possible error. Otherwise the lemma bounds the error by
+#
+# $$
+# \begin{aligned}
+# & 4\sqrt{2L/m} + 2\sqrt{2n/m} \\
+# & \quad \le \bigl(4 + 2\sqrt{2/\ln 2}\bigr)\, V < 7.4\, V.
+# \end{aligned}
+# $$
+#
+# Neither the noise nor the causal assumption played any part.
+#
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} Repair the change of measure
+# :label: ex-gen-change-of-measure
+#
+# **Derive.** Let $p(z, y)$ be positive. Show that
+#
+# $$
+# \tilde I \le 2\,\mathrm{KL}(\tilde p \,\Vert\, p) + \ln I_S,
+# $$
+#
+# and check this on the tables that broke Eq. 45. Start by comparing $\tilde p(z, y)$ with the product
+# of the *source's* margins.
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-gen-change-of-measure
+# :class: dropdown
+# :::
+#
+# The divergence from $\tilde p(z, y)$ to $p(z)\,p(y)$ is $\tilde I$ plus the divergences of the two
+# margins, so it is at least $\tilde I$. With $\iota$ the source's log-ratio, as in the proof of
+# {prf:ref}`lem-gen-log-free`, that divergence also equals $\mathrm{KL}(\tilde p \,\Vert\, p) +
+# \tilde{\mathbb{E}}\iota$. By Jensen's inequality,
+#
+# $$
+# \begin{aligned}
+# & \tilde{\mathbb{E}}\iota - \mathrm{KL}(\tilde p \,\Vert\, p)
+# = \tilde{\mathbb{E}} \ln \frac{p\, e^{\iota}}{\tilde p} \\
+# & \quad \le \ln \mathbb{E} e^{\iota} = \ln I_S.
+# \end{aligned}
+# $$
+#
+# So the divergence is paid twice: once to change the ratio, and once to change the expectation.
+
+# %% tags=["solution"]
+repaired = 2 * kl_divergence(sharper, parent) + np.log(bounds.mean_ratio(parent))
+assert mutual_information(sharper) <= repaired
+say(f"The target's information is {mutual_information(sharper):.4f}; the bound is {repaired:.4f}.")
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} Insure against less
+# :label: ex-gen-mild-shifts
+#
+# **Explore.** Suppose you know that the child's flip probability will stay between 0 and 0.3. Among
+# the predictors $p(y \mid x)$ fitted at various flip probabilities, which has the best worst case?
+# Does it beat the causal predictor?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-gen-mild-shifts
+# :class: dropdown
+# :::
+#
+# Fit to the least favourable target. A predictor that trusts the child does worse as the flips
+# increase, so its worst case is at 0.3, and no predictor does better there than the one fitted there.
+# The third assumption of {prf:ref}`thm-gen-minimax` no longer holds: the child is useful in every
+# target, so it should be discounted but not dropped.
+
+# %% tags=["solution"]
+mild = [world for flip, world in zip(flips, worlds, strict=True) if flip < 0.31]
+heads = {f: four_bit_model(dc_flip=f).joint().conditional("y", columns) for f in flips}
+worst = {f: max(risk(world, g) for world in mild) for f, g in heads.items()}
+best_flip = min(worst, key=worst.get)
+assert np.isclose(best_flip, 0.3) and worst[best_flip] < level
+say(
+    f"""Fitting at {best_flip:.2f} gives a worst risk of {worst[best_flip]:.3f}, against
+    {level:.3f} for the causal predictor."""
+)
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% tags=["remove-cell"]
+refuted = {"6.1 ideal", "6.1 rows", "assumption", "6.2 source", "Eq. 44", "Eq. 45", "trained"}
+assert {key for key, holds in passed.items() if not holds} == refuted
+assert set(passed) == {*summary, "trained"}
+assert wide_bias > 100 * first_look["bias at 500 rows"][["parent", "child"]].max()
+assert np.allclose(curves["parent"][1:], curves["child"][1:], rtol=0.5, atol=0)
+assert (wide["error, at least"] <= wide["our bound"]).all()
+assert (moved > 1e-9).to_numpy().tolist() == [[0, 1], [0, 0], [0, 1], [1, 1]]
+assert child_bound < 1e-9 < child_excess and on_fresh < 1e-9
+assert 0.1 < crossing < 0.5 and np.isclose(oracle[10], level)
