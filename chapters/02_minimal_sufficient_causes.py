@@ -390,8 +390,9 @@ printed["Lemma 9.1"] = verdict(
 #
 # $$
 # \begin{aligned}
-# I(X; Y) - I(Z; Y) &= I(W; Y \mid Z) \\
-# &\quad {}+ I(\mathrm{dc}; Y \mid W, Z).
+# &I(X; Y) - I(Z; Y) \\
+# &\quad = I(W; Y \mid Z) \\
+# &\qquad {}+ I(\mathrm{dc}; Y \mid W, Z).
 # \end{aligned}
 # $$
 #
@@ -590,7 +591,10 @@ printed["Lemma 4.2"] = verdict(
 # $Z$ is drawn from $X$ alone. Then
 #
 # $$
-# I(Z; X) = I(Z; W) + I(Z; \mathrm{dc} \mid W),
+# \begin{aligned}
+# I(Z; X) &= I(Z; W) \\
+# &\quad {}+ I(Z; \mathrm{dc} \mid W),
+# \end{aligned}
 # $$
 #
 # and so $I(Z; W) \le I(Z; X)$.
@@ -986,7 +990,7 @@ printed["Eq. 11"] = verdict(
 #
 # $$
 # \begin{aligned}
-# \mathbb{E}\,\ell(Z, Y) &= H(Y \mid Z) \\
+# &\mathbb{E}\,\ell(Z, Y) = H(Y \mid Z) \\
 # &\quad {}+ \mathbb{E}\, \mathrm{KL}(p(y \mid Z) \,\Vert\, g(y \mid Z)).
 # \end{aligned}
 # $$
@@ -1073,7 +1077,8 @@ proved["Eq. 11"] = verdict(
 #
 # $$
 # \begin{aligned}
-# D_Y &= \mathbb{E} \ln \frac{p(Z \mid X, Y)}{p(Z \mid Y)} + \mathbb{E} \ln \frac{p(Z \mid Y)}{r(Z \mid Y)} \\
+# D_Y &= \mathbb{E} \ln \frac{p(Z \mid X, Y)}{p(Z \mid Y)} \\
+# &\quad {}+ \mathbb{E} \ln \frac{p(Z \mid Y)}{r(Z \mid Y)} \\
 # &= I(Z; X \mid Y) \\
 # &\quad {}+ \mathbb{E}\, \mathrm{KL}(p(z \mid Y) \,\Vert\, r(z \mid Y)).
 # \end{aligned}
@@ -1085,7 +1090,10 @@ proved["Eq. 11"] = verdict(
 # Finally, $\mathbb{E}\,\ell \ge H(Y) - I(Z; Y)$ as in {prf:ref}`thm-variational-bound`. Adding $\lambda D_Y$ gives the lower bound
 #
 # $$
-# H(Y) - (1 + \lambda)\, I(Z; Y) + \lambda\, I(Z; X).
+# \begin{aligned}
+# H(Y) &- (1 + \lambda)\, I(Z; Y) \\
+# &+ \lambda\, I(Z; X).
+# \end{aligned}
 # $$
 #
 # Take the factor $1 + \lambda$ out of the last two terms.
@@ -1407,7 +1415,7 @@ for reliable_parent in (four_bit_model(dc_flip=0.4), four_bit_twin(dc_flip=0.4))
 # :::{exercise} A model of your own
 # :label: ex-msc-own
 #
-# **Code.** A fire needs both a match and oxygen. Let each be present with probability $1/2$,
+# **Code.** The paper illustrates its idea with a fire, which needs both a match and oxygen. Let each be present with probability $1/2$,
 # independently. The fire starts with probability $0.9$ if both are, and $0.05$ otherwise. Smoke copies the
 # fire and is flipped one time in ten.
 #
