@@ -786,7 +786,8 @@ for step, (left, right) in steps.items():
 #
 # $$
 # \begin{aligned}
-# \binom{m + N}{m} &\le \Bigl(1 + \frac Nm\Bigr)^m \Bigl(1 + \frac mN\Bigr)^N \\
+# & \binom{m + N}{m} \\
+# &\le \Bigl(1 + \frac Nm\Bigr)^m \Bigl(1 + \frac mN\Bigr)^N \\
 # &\le e^{2\sqrt{mN}}.
 # \end{aligned}
 # $$
