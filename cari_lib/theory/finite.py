@@ -79,7 +79,7 @@ class Joint:
         """Add the variable `function(*given)`: a deterministic encoder.
 
         The results may be numbers, strings or tuples. The new variable numbers them from 0, in
-        sorted order.
+        sorted order. They are compared exactly, so round any that carry floating-point error.
         """
         shape = self.marginal(given).shape
         results: list = [function(*values) for values in np.ndindex(shape)]

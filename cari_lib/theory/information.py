@@ -7,7 +7,7 @@ __all__ = ["entropy", "kl_divergence", "mutual_information"]
 
 Table = NDArray[np.float64]
 
-SUM_TOLERANCE = 1e-9
+SUM_TOLERANCE = 1e-6  # admits a softmax computed in single precision
 
 
 def entropy(p: ArrayLike) -> float:

@@ -23,6 +23,10 @@ def test_zero_probabilities():
     assert mutual_information(np.eye(3) / 3) == pytest.approx(np.log(3))
 
 
+def test_a_single_precision_table_is_accepted():
+    assert entropy(np.float32([0.1, 0.2, 0.7])) == pytest.approx(stats.entropy([1, 2, 7]))
+
+
 def test_independent_variables_share_nothing():
     assert 0 <= mutual_information(np.outer([0.3, 0.7], [0.1, 0.2, 0.7])) < 1e-15
 
@@ -31,6 +35,7 @@ def test_independent_variables_share_nothing():
     ("table", "message"),
     [
         ([0.5, 0.6], "q is not a distribution: it sums to 1.1"),
+        ([0.5, 0.49999], "it sums to 0.99999"),
         ([1.5, -0.5], "q is not a distribution: it holds -0.5"),
         ([np.nan, 1], "q is not a distribution: it holds nan"),
         ([[0.5], [0.25, 0.25]], "q must be a rectangular table"),
