@@ -273,7 +273,7 @@ print("dc:", clinic.descendants("Y"))
 # 2. interventions on variables other than $Y$ leave $p(y \mid \mathrm{pa})$ unchanged, at every value of the parents that can occur both before and after.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Substitute mechanisms into one another until only noises remain. The noise $\varepsilon_Y$ then appears only in $Y$ and its descendants, so it is independent of $(\mathrm{pa}, \mathrm{nd})$. Hence
@@ -285,7 +285,7 @@ print("dc:", clinic.descendants("Y"))
 # \end{aligned}
 # $$
 #
-# The right side does not involve $v$, which proves the first claim. It depends only on $f_Y$ and the distribution of $\varepsilon_Y$. An intervention elsewhere gives another structural causal model with the same two, which proves the second.
+# The right side does not involve $v$, so it is also $p(y \mid \mathrm{pa} = u)$, which proves the first claim. It depends only on $f_Y$ and the distribution of $\varepsilon_Y$. An intervention elsewhere keeps both, and gives another model with independent noises and no cycle. The same argument applies there, which proves the second.
 # :::
 #
 # Notice what the proposition does not say. The parents make $\mathrm{nd}$ redundant, but they do *not* make $\mathrm{dc}$ redundant. A descendant carries news of the label's own noise, of which the parents know nothing.
@@ -706,7 +706,7 @@ say("The covariances agree. With $A$ set to 1, $B$ has mean {:z.2f} and {:z.2f}.
 # :class: dropdown
 # :::
 #
-# Make the shared noise a variable $U$. The path $\mathrm{nd} \leftarrow U \to Y$ is a fork that $\mathrm{pa}$ does not block, so the independence is lost. The label now has a parent that is missing from $\mathrm{pa}$: a hidden confounder. Since $\mathrm{pa}$ has no causes, setting it is the same as conditioning on it.
+# Make the shared noise a variable $U$. The path $\mathrm{nd} \leftarrow U \to Y$ is a fork that $\mathrm{pa}$ does not block, so the graph no longer promises the independence, and the sample below shows that it is lost. The label now has a parent that is missing from $\mathrm{pa}$: a hidden confounder. Since $\mathrm{pa}$ has no causes, setting it is the same as conditioning on it.
 
 # %% tags=["solution"]
 repaired = simulator.build_simulator()

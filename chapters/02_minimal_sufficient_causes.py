@@ -35,6 +35,7 @@ from itertools import combinations, product
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.stats import wasserstein_distance
 
 from cari_lib.book import begin_chapter, say, show_figure, show_table, verdict
 from cari_lib.book.graphs import draw_graph
@@ -56,6 +57,7 @@ profile = begin_chapter(profile)
 rng = np.random.default_rng(0)
 TINY = 1e-9  # differences below this are rounding error
 printed, proved = {}, {}  # verdicts on the paper's statements, and on this chapter's
+reread = {}  # verdicts on a second reading, where the paper allows two
 
 # %% [markdown]
 # ## The four-bit model
@@ -96,7 +98,7 @@ show_figure(
 #
 # An **encoder** turns $X$ into a **code** $Z$. It is deterministic, $Z = \phi(X)$, or stochastic,
 # drawing $Z$ from $q(z \mid x)$. Either way $Z$ is *drawn from $X$ alone*: given $X$, it is
-# independent of every other variable of the model.
+# independent of all the model's other variables taken together.
 #
 # Until the section on bounds, all variables take finitely many values, and values of probability
 # zero are ignored.
@@ -115,7 +117,8 @@ show_figure(
 # \end{aligned}
 # $$
 #
-# Both are symmetric in $Z$ and $Y$. The **divergence**
+# Both are symmetric in $Z$ and $Y$, since by Bayes' rule $p(y \mid z) / p(y) = p(z \mid y) / p(z)$.
+# The **divergence**
 # $\mathrm{KL}(p \,\Vert\, q) = \sum_a p(a) \ln \frac{p(a)}{q(a)}$ is the extra log-loss of
 # predicting with $q$ when the truth is $p$. All the proofs below are built from five facts about these quantities.
 #
@@ -128,11 +131,11 @@ show_figure(
 #    case $I(A; B) = H(A)$.
 # 4. **Chain rule.** $I(A; B, C) = I(A; B) + I(A; C \mid B)$. It also holds with a further condition
 #    in every term.
-# 5. **Data processing.** If $Z$ is drawn from $V$ alone, then $I(V; Y) - I(Z; Y)$ equals
-#    $I(V; Y \mid Z) \ge 0$. Processing never adds information.
+# 5. **Data processing.** If $Z \perp A \mid V$, as when $Z$ is drawn from $V$ alone, then
+#    $I(V; A) - I(Z; A)$ equals $I(V; A \mid Z) \ge 0$. Processing never adds information.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # **Fact 1.** We have $\ln u \le u - 1$, with equality only at $u = 1$. Summing over the values with
@@ -148,8 +151,8 @@ show_figure(
 #
 # **Fact 4.** Add and subtract $H(A \mid B)$ in $H(A) - H(A \mid B, C)$.
 #
-# **Fact 5.** Expand $I(Y; V, Z)$ by the chain rule in both orders. One gives $I(Y; V) + I(Y; Z \mid V)$,
-# whose second term is zero by fact 2. The other gives $I(Y; Z) + I(Y; V \mid Z)$.
+# **Fact 5.** Expand $I(A; V, Z)$ by the chain rule in both orders. One gives $I(A; V) + I(A; Z \mid V)$,
+# whose second term is zero by fact 2. The other gives $I(A; Z) + I(A; V \mid Z)$.
 # :::
 #
 # Here are five codes for our model. Each has a *value*, $I(Z; Y)$, and a *cost*, $I(Z; X)$.
@@ -201,7 +204,7 @@ $I(Y; \mathrm{{dc}} \mid W) = {child_adds:.3f}$ nats. This one number will decid
 # relabelling of $T_V$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # **(a)** By data processing, the gap $I(V; Y) - I(Z; Y)$ is $I(V; Y \mid Z) \ge 0$. It is zero exactly
@@ -227,7 +230,9 @@ $I(Y; \mathrm{{dc}} \mid W) = {child_adds:.3f}$ nats. This one number will decid
 # We can test this on *every* deterministic encoder. Up to relabelling, an encoder is just a way to
 # sort the eight values of $X$ into groups. `enumerate_encoders` lists them all, and each method that
 # selects among them returns a smaller set. Below, `most_predictive().cheapest(X)` keeps the encoders of
-# greatest value, and of those the ones of least cost.
+# greatest value, and of those the ones of least cost. To compare them with $T_X$ and $T_W$ we add
+# these to the joint table: `draw` adds a variable from a conditional table, and `derive`, which we
+# meet later, adds one from a function.
 #
 # We keep two variants of the model beside the original, for later. In one the child is pure noise,
 # and in the other the parent is as reliable as the child.
@@ -247,7 +252,8 @@ variants = {
     "child is noise": four_bit_model(dc_flip=0.5),
     "equal flips": four_bit_model(y_flip=0.1),
 }
-encoders, noise_child, equal_flips = families = [encoders_of(m) for m in variants.values()]
+families = [encoders_of(variant) for variant in variants.values()]
+encoders, noise_child = families[:2]
 encoders.most_predictive().cheapest(X)
 
 
@@ -309,11 +315,13 @@ proved["The best code"] = verdict(
 # :::
 #
 # The paper states the independence as its Definition 1, and writes it again in its Definition 2 as
-# $p(y \mid z, w) = p(y \mid z)$. By fact 2 they are one condition. Despite the name, a sufficient cause need not be a
-# cause: in the table above, $(\mathrm{pa}, \mathrm{dc})$ qualifies. It is minimality that is meant to remove the child.
+# $p(y \mid z, w) = p(y \mid z)$. These are one condition. The authors picture $Z$ as a node between
+# the parents and the label, but the condition alone does not make a code a cause: in the table above,
+# $(\mathrm{pa}, \mathrm{dc})$ qualifies. It is minimality that has to remove the child.
 #
 # "Every sufficient cause" needs a class of codes to range over. We take the deterministic encoders,
-# $Z = \phi(X)$, as the paper's Theorem 4.1 does. Does a minimal one always exist?
+# $Z = \phi(X)$, as the paper's Theorem 4.1 does. The methods `sufficient(W)` and `minimal(W)` apply
+# the two definitions to a set of encoders. Does a minimal one always exist?
 
 # %%
 definitions = pd.DataFrame(index=pd.Index(variants, name="Variant"))
@@ -323,8 +331,8 @@ show_table(definitions, "The definitions, applied to all deterministic encoders 
 
 # %% [markdown]
 # With equal flips there is none. A parent that says 0 and a child that says 1 then cancel exactly,
-# as do the reverse, so $T_X$ merges these two cases. Both $T_X$ and $\mathrm{pa}$ are sufficient
-# causes. A function of both must take the same value at $\mathrm{pa} = 0$ and $\mathrm{pa} = 1$, so
+# as do the reverse, so $T_X$ merges these two cases. It is a sufficient cause, because it leaves no
+# part of $X$ anything more to say, and so is $\mathrm{pa}$. A function of both must take the same value at $\mathrm{pa} = 0$ and $\mathrm{pa} = 1$, so
 # it is constant, and a constant is not sufficient.
 #
 # The trouble is that a code may look at the child. Forbid that, and the definition works.
@@ -337,7 +345,7 @@ show_table(definitions, "The definitions, applied to all deterministic encoders 
 # relabellings of $T_W$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # By assumption 2 and data processing, $I(W; Y \mid Z) = I(W; Y) - I(Z; Y)$. By
@@ -401,7 +409,7 @@ printed["Lemma 9.1"] = verdict(
 # **(b)** Every sufficient cause maximises $I(Z; Y)$ if and only if $I(Y; \mathrm{dc} \mid W) = 0$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # By data processing the left side is $I(X; Y \mid Z)$. By assumption 2 this is
@@ -444,8 +452,8 @@ proved["Lemma 9.1"] = verdict(
 # ### Minimal means cheapest?
 #
 # **The paper's Lemma 9.2** says that a sufficient cause is minimal if and only if it has the smallest
-# $I(Z; W)$ among sufficient causes. But once a code holds $\mathrm{pa}$, adding the child tells it
-# nothing more about $W$. The cost $I(Z; W)$ lets the child in for free.
+# $I(Z; W)$ among sufficient causes. But in our model, once a code holds $\mathrm{pa}$, adding the child
+# tells it nothing more about $W$. The cost $I(Z; W)$ lets the child in for free.
 
 # %%
 cheapest = encoders.sufficient(W).cheapest(W)
@@ -461,9 +469,11 @@ printed["Lemma 9.2"] = verdict(
 # The step that breaks comes after the paper's Eq. 23. It argues that a code with something to spare
 # must have a *strictly* larger $I(Z; W)$. That is so only if the spare part is about $W$.
 #
-# The paper's two lemmas also allow stochastic encoders, which does not rescue this one. When the child
-# is noise, {prf:ref}`lem-msc-sufficiency` shows that every sufficient cause, stochastic or not,
-# determines $T_X$ and hence $\mathrm{pa}$. So $(\mathrm{pa}, \mathrm{dc})$ is still among the cheapest.
+# The paper's lemma also allows stochastic encoders, and it calls the competing codes "sufficient
+# statistics", which may mean codes of full value. Neither rescues it. When the child is noise,
+# {prf:ref}`lem-msc-sufficiency` shows that the sufficient causes, stochastic or not, *are* the codes
+# of full value. Each determines $T_X$, and hence $\mathrm{pa}$. So $(\mathrm{pa}, \mathrm{dc})$ is still
+# among the cheapest, and it is not a function of $\mathrm{pa}$.
 #
 # :::{prf:lemma} Minimal and cheapest: repairing the paper's Lemma 9.2
 # :label: lem-msc-minimality
@@ -475,7 +485,7 @@ printed["Lemma 9.2"] = verdict(
 # **(b)** If (2) codes range over the functions of $W$, the converse holds too.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # **(a)** A minimal $Z$ is a function of any sufficient $Z'$, so $I(Z; W) \le I(Z'; W)$ by data processing.
@@ -541,7 +551,7 @@ printed["Theorem 4.1"] = verdict(
 # sufficient cause.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # By {prf:ref}`thm-sufficient-statistic` with $V = W$, the solutions of Eq. 3 are the relabellings of
@@ -600,7 +610,7 @@ printed["Lemma 4.2"] = verdict(
 # and so $I(Z; W) \le I(Z; X)$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Expand $I(Z; X, W, \mathrm{dc})$ in two ways. It equals $I(Z; W, \mathrm{dc})$, because $X$ is a
@@ -636,13 +646,21 @@ proved["Lemma 4.2"] = verdict(
 # $$
 #
 # provided that $h$ and the mechanisms are invertible. The authors themselves call this a strong
-# assumption, and it has two readings.
+# assumption, and warn that in practice the objective will struggle to tell causes from the rest.
 #
-# If the mechanisms are bijections *without noise*, the proposition is true, but parent, label and
-# child are then relabellings of one another, and there is nothing to separate. If they are invertible
-# *for each value of the noise*, then the four-bit model qualifies, since a flip can be undone.
+# The assumption has two readings. If the mechanisms are bijections *without noise*, the proposition is
+# true, but parent, label and child are then relabellings of one another, and there is nothing to
+# separate. If they are invertible *for each value of the noise*, then the four-bit model qualifies,
+# since a flip can be undone.
 
 # %%
+noiseless = encoders_of(four_bit_model(nd_flip=0, y_flip=0, dc_flip=0))
+found = noiseless.most_predictive().cheapest(X).describe()
+reread["Proposition 4.3"] = verdict(
+    "Proposition 4.3 without noise",
+    found == noiseless.minimal(W).describe(),
+    f"The solutions of Eq. 5 are: {', '.join(found)}.",
+)
 eq5 = encoders.most_predictive().cheapest(X)
 printed["Proposition 4.3"] = verdict(
     "Proposition 4.3 with noisy mechanisms",
@@ -651,8 +669,9 @@ printed["Proposition 4.3"] = verdict(
 )
 
 # %% [markdown]
-# The constraint has not changed, so it still forces the child in. But now we can say exactly when the
-# objective is right.
+# The printed proof drops the child by writing $X$ as a function of $W$, which noise in the child
+# makes impossible. The constraint has not changed, so it still forces the child in. But that step
+# asks for more than it needs, and we can say exactly when the objective is right.
 #
 # :::{prf:theorem} When compression finds the cause: repairing the paper's Proposition 4.3
 # :label: thm-msc-observed-objective
@@ -668,7 +687,7 @@ printed["Proposition 4.3"] = verdict(
 # and in that case $T_X = T_W$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # The first claim is {prf:ref}`thm-sufficient-statistic` with $V = X$. By assumption 2,
@@ -706,9 +725,12 @@ show_table(
 )
 
 # %% [markdown]
-# So the recipe works when the input holds no informative effect of the label. Many tasks are like
-# that, such as predicting a click from what was known before it. There, compression removes the
-# bystander $\mathrm{nd}$, just as the authors intend.
+# So the recipe works when the input holds all the label's parents and no informative effect of it.
+# Compression then removes the bystander $\mathrm{nd}$, just as the authors intend.
+#
+# Both conditions matter. If we predict a click from what was known before it, the input holds no
+# effect, but it may well lack a parent. Then $h$ is not injective, and Eq. 5 keeps any bystander that
+# hints at the missing cause.
 #
 # ## Relaxing the constraint: the information bottleneck
 #
@@ -722,8 +744,8 @@ show_table(
 # This is the **information bottleneck**. Our $\lambda$ weights compression, as in the paper's
 # Eq. 15; the $\lambda$ of its Eq. 6 is our $1/\lambda$.
 #
-# The paper presents Eq. 6 as equivalent to Eq. 5. It is better seen as a family of trade-offs with
-# Eq. 5 at one end. That might even be good news: perhaps some price drives out the child and keeps the
+# The paper presents Eq. 6 as equivalent to Eq. 5, and leaves the weight to be chosen by hand. It is
+# better seen as a family of trade-offs with Eq. 5 at one end. That might even be good news: perhaps some price drives out the child and keeps the
 # parent. We can try them all.
 
 # %%
@@ -742,6 +764,11 @@ printed["Eq. 6"] = verdict(
     set(winners) == set(eq5.describe()),
     f"There are {winners.nunique()} different winners. The parent wins at "
     f"{(winners == 'pa').sum()} of the weights.",
+)
+reread["Eq. 6"] = verdict(
+    "Eq. 6 as an equivalent of Eq. 5 at a small weight",
+    encoders.bottleneck_optima(weights[-1]).describe() == eq5.describe(),
+    rf"At $\lambda = {weights[-1]:g}$ the best deterministic code is {winners.iloc[-1]}.",
 )
 
 # %% tags=["hide-input"]
@@ -794,10 +821,11 @@ show_figure(
 # every $\lambda > 0$, no maximiser of $J_\lambda$ meets the constraint of Eq. 5.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
-# **(a)** $Y \perp Z \mid X$, so data processing gives $I(Z; Y) \le I(Z; X)$. Hence $J_\lambda \le 0$, and a
+# **(a)** $Y \perp Z \mid X$, so data processing, with $Y$ as the processed variable, gives
+# $I(Z; Y) \le I(Z; X)$. Hence $J_\lambda \le 0$, and a
 # constant scores zero.
 #
 # **(b)** There are finitely many encoders up to relabelling, so those that do not maximise
@@ -873,7 +901,8 @@ show_table(
 # :label: thm-no-free-causes
 #
 # Assume that (1) $p$ is a distribution of a finite label $Y$ and finite columns $X_1, \dots, X_d$,
-# and (2) any acyclic causal model on these variables is allowed.
+# and (2) any acyclic causal model on these variables is allowed, even one in which a mechanism
+# ignores some of its parents.
 #
 # **(a)** For every set $S$ of columns, some causal model has the distribution $p$, with $S$ as
 # the label's parents and all other columns as its children.
@@ -882,7 +911,7 @@ show_table(
 # model, nor its minimal sufficient cause $T_W$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # **(a)** Put the variables in order: the columns in $S$, then $Y$, then the other columns. Give each
@@ -918,6 +947,10 @@ proved["Parents or children"] = verdict(
 # assumption 2 or add to the data: the order of events, an intervention, several environments, or a restriction on the
 # graph and its mechanisms. Of any method that claims to find causes, ask which of these it uses.
 #
+# Knowing that compression is not enough, the authors add a term that shifts the code, to imitate an
+# intervention. That term is also computed from $(X, Y)$ alone, so the theorem covers it.
+# [CaRI](04_cari.ipynb) looks at what it does.
+#
 # ## Bounds that we can train with
 #
 # A compact, predictive code is worth having whether or not it is causal. But for a neural encoder we
@@ -927,6 +960,7 @@ proved["Parents or children"] = verdict(
 # loss from the four results of this section.
 #
 # From here on $X$ and $Z$ may be continuous, with densities in place of tables. The label stays finite.
+# The five facts carry over, with integrals for sums, except that fact 3 needs a finite $A$.
 #
 # ### A loss for the bottleneck
 #
@@ -942,19 +976,37 @@ proved["Parents or children"] = verdict(
 # $$
 #
 # We want to make $-J_\lambda$ small, and a bound from *below* cannot certify that. The printed one is
-# true if the prior ignores the label, since then $I(Z; Y) \le I(Z; X) \le D$. But the paper's prior
-# depends on the label. Let $X = Y = Z$ be one fair bit, with a head and a prior $r(z \mid y)$ that are
-# both exact. The loss and the divergence are then zero.
+# true if the prior ignores the label, since then $I(Z; Y) \le I(Z; X) \le D$. But the paper goes on to
+# centre its prior on the label, as $\mathcal{N}(y, 1)$ in each of the code's 64 coordinates.
+#
+# Let $X = Y$ be one fair bit, and let the encoder be that very prior, so that $D = 0$. Only the sum of the
+# coordinates carries information, and divided by 8 it is $\mathcal{N}(8Y, 1)$. The best head is then
+# almost never wrong, and the right side is almost zero. We tabulate the densities on a fine grid.
+
 
 # %%
+def normal_rows(*means: float) -> np.ndarray:
+    """A table with one row for each mean: the unit normal density on a grid."""
+    density = np.exp(-0.5 * np.subtract.outer(means, np.linspace(-8, 16, 241)) ** 2)
+    return density / density.sum(1, keepdims=True)
+
+
 weight = 0.1
-bit = FiniteModel(y=([], [0.5, 0.5]), z=(["y"], np.eye(2))).joint()
-left = weight * bit.entropy("z") - bit.information("z", "y")
-right = -bit.entropy("y", given="z") - bit.entropy("z", given="y")
+bit = FiniteModel(y=([], [0.5, 0.5]), z=(["y"], normal_rows(0, 8))).joint()
+left = (weight - 1) * bit.information("z", "y")  # cost and value are equal, as X = Y
+best_loss = bit.entropy("y", given="z")
+blind_divergence = bit.information("z", "y")  # the least D of a prior that ignores the label
+
+# %% tags=["hide-input"]
 printed["Eq. 11"] = verdict(
-    "Eq. 11 as printed, with a prior that sees the label",
-    left >= right,
-    rf"At $\lambda = {weight}$ it claims that ${left:.3f} \ge {right:z.3f}$.",
+    "Eq. 11 with the paper's prior, which sees the label",
+    left >= -best_loss,
+    rf"At $\lambda = {weight}$ it claims that ${left:.3f} \ge {-best_loss:z.3f}$.",
+)
+reread["Eq. 11"] = verdict(
+    "Eq. 11 with a prior that ignores the label",
+    left >= -best_loss - blind_divergence,
+    rf"With the best such prior it claims that ${left:.3f} \ge {-best_loss - blind_divergence:.3f}$.",
 )
 
 # %% [markdown]
@@ -983,7 +1035,7 @@ printed["Eq. 11"] = verdict(
 # with equality if $g(y \mid z) = p(y \mid z)$ and $r(z) = p(z)$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Add and subtract $\ln p(Y \mid Z)$ in the loss:
@@ -1070,7 +1122,7 @@ proved["Eq. 11"] = verdict(
 # $$
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # By assumption 1, $q(z \mid x) = p(z \mid x, y)$. Add and subtract $\ln p(Z \mid Y)$:
@@ -1099,16 +1151,15 @@ proved["Eq. 11"] = verdict(
 # Take the factor $1 + \lambda$ out of the last two terms.
 # :::
 #
-# So the loss is still a bottleneck, with weight $\lambda / (1 + \lambda)$. That is below one for
-# every $\lambda$, so the collapse of {prf:ref}`prop-msc-relaxation`(a) is no longer forced, as the authors intended.
+# So the loss still bounds a bottleneck, with weight $\lambda / (1 + \lambda)$. That is below one for
+# every $\lambda$, so {prf:ref}`prop-msc-relaxation`(a) no longer forces a collapse, which is what the
+# authors wanted. A weak enough signal can still lose to the constant.
 #
 # To check it, take the Gaussian encoder $\mathcal{N}(u, 1)$ that reads one bit $u$, and the prior
-# $\mathcal{N}(y, 1)$. We tabulate both on a fine grid.
+# $\mathcal{N}(y, 1)$.
 
 # %%
-density = np.exp(-0.5 * (np.linspace(-8, 9, 171) - np.array([[0], [1]])) ** 2)
-gaussian = density / density.sum(1, keepdims=True)  # rows: N(0, 1) and N(1, 1)
-
+gaussian = normal_rows(0, 1)
 priors = pd.DataFrame(index=pd.Index(["pa", "dc"], name="$u$"))
 noisy = [joint.draw("z", name, gaussian) for name in priors.index]
 priors["$D_Y$"] = [divergence(c, gaussian) for c in noisy]
@@ -1116,14 +1167,22 @@ priors[r"$I(Z; X \mid Y)$"] = [c.information("z", X, given="y") for c in noisy]
 priors["$I(Z; X)$"] = [c.information("z", X) for c in noisy]
 show_table(priors, "The two codes have the same cost, but the prior charges the child less.")
 
+
 # %%
-unexplained = [c.information("z", X) - c.information("z", "y") for c in coded]
-with_exact_prior = [divergence(c, c.conditional("z", "y")) for c in coded]
+def conditional_slack(c: Joint, prior: np.ndarray) -> float:
+    objective = c.information("z", "y") - weight / (1 + weight) * c.information("z", X)
+    loss = log_loss(c, c.conditional("y", "z")) + weight * divergence(c, prior)
+    return loss - (c.entropy("y") - (1 + weight) * objective)
+
+
+tight = max(abs(conditional_slack(c, c.conditional("z", "y"))) for c in coded)
 proved["Conditional prior"] = verdict(
     r"The conditional prior bounds $I(Z; X \mid Y)$",
     (priors["$D_Y$"] >= priors[r"$I(Z; X \mid Y)$"]).all()
-    and np.allclose(with_exact_prior, unexplained, rtol=0, atol=TINY),
-    f"""We checked the inequality on the table, and the equality on {len(coded)} random encoders.
+    and min(conditional_slack(c, gaussian) for c in noisy) > -TINY
+    and tight < TINY,
+    f"""We checked both inequalities on the two codes of the table. With the exact head and prior,
+    the slack over {len(coded)} random encoders is at most {tight:.0e}.
     $D_Y$ falls below $I(Z; X)$ in {(priors["$D_Y$"] < priors["$I(Z; X)$"]).sum()} of the 2 rows.""",
 )
 
@@ -1134,7 +1193,7 @@ proved["Conditional prior"] = verdict(
 # $\bar Z$ of its code. Pushing down a floor would achieve nothing, so we need a ceiling.
 #
 # The contrastive log-ratio upper bound (CLUB) compares how well a **critic** $\bar g(y \mid \bar z)$ scores true
-# pairs and shuffled pairs. With $Y'$ an independent copy of the label, it is
+# pairs and shuffled pairs. With $Y'$ a copy of the label that is independent of $\bar Z$, it is
 #
 # $$
 # \begin{aligned}
@@ -1161,7 +1220,7 @@ proved["Conditional prior"] = verdict(
 # $C(\bar g) \ge I(\bar Z; Y)$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # The factor $p(\bar z)$ cancels inside each logarithm. So the first divergence is
@@ -1244,14 +1303,15 @@ proved["Eq. 12"] = verdict(
 # The two disturbances are chosen separately, which is why the worst gap splits into a minimum and a
 # maximum. Everything now depends on what the ball is.
 #
-# The paper defines it by the Wasserstein distance, which compares *distributions*. Read that way, the ball contains
-# an independent copy of $Z$, at distance zero. That copy says nothing about the label, so the
-# minimum is zero for every encoder, even at $\beta = 0$.
+# The paper calls it a Wasserstein ball. The Wasserstein distance compares two *distributions*: it is
+# how far, on average, the mass of one must be moved to give the other. So a ball around the
+# distribution of $Z$ contains an independent copy of $Z$, at distance zero. That copy says nothing about
+# the label, so the minimum is zero for every encoder, even at $\beta = 0$.
 
 # %%
 signed = np.array([-1.0, 1.0])  # the code Z = 2 pa - 1
 copied = joint.draw("copy", [], joint.marginal("pa"))
-distance = abs(np.diff(signed)[0] * (copied.marginal("copy")[1] - copied.marginal("pa")[1]))
+distance = wasserstein_distance(signed, signed, copied.marginal("pa"), copied.marginal("copy"))
 printed["Eq. 14"] = verdict(
     "Eq. 14 with a ball around the distribution",
     distance > TINY or copied.information("copy", "y") > joint.information("pa", "y") - TINY,
@@ -1261,15 +1321,15 @@ printed["Eq. 14"] = verdict(
 )
 
 # %% [markdown]
-# A distance between distributions forgets which row had which code. What we need, and what the
-# paper's experiments use, is a ball around *each row's* code. Then the worst-case loss of any head puts
+# A distance between distributions forgets which row had which code. What we need is a ball around
+# *each row's* code. The paper's Eq. 13 can be read that way, and its experiments use such a ball. Then the worst-case loss of any head puts
 # a floor under the information.
 #
 # :::{prf:theorem} The attacked loss bounds the information: repairing the paper's Eq. 14
 # :label: thm-attacked-bound
 #
 # Assume that (1) $Y$ is finite and the head $g(y \mid z)$ is positive and continuous in $z$, and (2)
-# $Z' = Z + \Delta$ with $\lVert \Delta \rVert \le \beta$ in every row. The perturbation may be random,
+# $Z \in \mathbb{R}^n$ and $Z' = Z + \Delta$, with $\lVert \Delta \rVert \le \beta$ in every row. The perturbation may be random,
 # and may depend on the input and the label. Then
 #
 # $$
@@ -1282,7 +1342,7 @@ printed["Eq. 14"] = verdict(
 # The right side does not depend on $\Delta$, so it also bounds the minimum in Eq. 14.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # The first inequality of {prf:ref}`thm-variational-bound` holds for any random variable in place of
@@ -1325,6 +1385,8 @@ proved["Eq. 14"] = verdict(
     f"The slack goes from {values[0, 0] - floors[0]:z.3f} with no attack to "
     f"{values[-1].min() - floors[-1]:.3f} at the largest radius.",
 )
+# The test that the ball around the distribution failed: radius zero changes nothing.
+reread["Eq. 14"] = bool(abs(values[0] - joint.information("pa", "y")).max() < TINY)
 
 # %% [markdown]
 # Three cautions come with this bound.
@@ -1332,8 +1394,8 @@ proved["Eq. 14"] = verdict(
 # - **It is only a floor.** An attack can fool one head while the information is still there for another.
 #   And an attack that misses the true maximum reports a floor that may be too high.
 # - **An attack that sees the label can add information.** The last column reaches $H(Y)$ at every positive
-#   radius, because the direction of the push can spell out the label. So the maximum in Eq. 14 is useful only if the
-#   perturbation ignores the label, or if the term is read as a fixed critic's score.
+#   radius, because the direction of the push can spell out the label. One that sees only the code adds
+#   nothing, by data processing. So the maximum in Eq. 14 is best read as an attack on a fixed critic's score.
 # - **A radius needs a scale.** Multiplying the code by 100 changes no information, and makes the same
 #   $\beta$ a hundred times weaker.
 #
@@ -1361,13 +1423,15 @@ lessons = {
 words = {True: "passes", False: "fails", None: "–"}
 summary = pd.DataFrame(index=pd.Index(lessons, name="Result"))
 summary["As printed"] = [words[printed.get(name)] for name in lessons]
+disputed = [name for name in reread if reread[name] != printed[name]]
+summary.loc[disputed, "As printed"] = "depends on the reading"
 summary["What we proved"] = list(lessons.values())
 summary["Its check"] = [words[proved[name]] for name in lessons]
 show_table(
     summary,
-    """The verdicts. A dash marks a definition, or a result that is not the paper's. Proposition 4.3
-    is read with noisy mechanisms, Eq. 6 at an arbitrary weight, Eq. 11 with the paper's conditional prior, and Eq. 14 with a ball
-    around the distribution.""",
+    """The verdicts. A dash marks a definition, or a result that is not the paper's. Four statements
+    allow a second reading: Proposition 4.3 without noise, Eq. 6 at a small weight, Eq. 11 with a
+    prior that ignores the label, and Eq. 14 with a ball around each row.""",
 )
 
 # %% [markdown]
@@ -1406,6 +1470,7 @@ show_table(
 for reliable_parent in (four_bit_model(dc_flip=0.4), four_bit_twin(dc_flip=0.4)):
     winner = enumerate_encoders(reliable_parent.joint(), X, "y").bottleneck_optima(0.2)
     print(winner, "and the label's descendants are", reliable_parent.descendants("y"))
+    assert winner.describe() == ["pa"]
 
 # %% [markdown] tags=["solution"]
 # :::{solution-end}
@@ -1415,12 +1480,14 @@ for reliable_parent in (four_bit_model(dc_flip=0.4), four_bit_twin(dc_flip=0.4))
 # :::{exercise} A model of your own
 # :label: ex-msc-own
 #
-# **Code.** The paper illustrates its idea with a fire, which needs both a match and oxygen. Let each be present with probability $1/2$,
+# **Code.** The paper illustrates its idea with a fire, which needs both a match and oxygen, though in
+# a room it is the match that makes the difference. Let each be present with probability $1/2$,
 # independently. The fire starts with probability $0.9$ if both are, and $0.05$ otherwise. Smoke copies the
 # fire and is flipped one time in ten.
 #
 # Type the model in. Find the minimal sufficient cause among functions of the two parents, and the
 # solution of Eq. 5 among functions of all three inputs. Can you recover the parents' values from either?
+# What is the minimal sufficient cause if oxygen is always present?
 # :::
 
 # %% [markdown] tags=["solution"]
@@ -1430,19 +1497,28 @@ for reliable_parent in (four_bit_model(dc_flip=0.4), four_bit_twin(dc_flip=0.4))
 
 # %% tags=["solution"]
 unlikely, likely = [0.95, 0.05], [0.1, 0.9]
-fire = FiniteModel(
+room = FiniteModel(
     match=([], [0.5, 0.5]),
     oxygen=([], [0.5, 0.5]),
     fire=(["match", "oxygen"], [[unlikely, unlikely], [unlikely, likely]]),
     smoke=(["fire"], noisy_copy(0.1)),
-).joint()
+)
 causes, seen = ["match", "oxygen"], ["match", "oxygen", "smoke"]
-print(*enumerate_encoders(fire, causes, "fire").minimal(causes).describe())
-print(*enumerate_encoders(fire, seen, "fire").most_predictive().cheapest(seen).describe())
+answers = [
+    enumerate_encoders(room.joint(), causes, "fire").minimal(causes),
+    enumerate_encoders(room.joint(), seen, "fire").most_predictive().cheapest(seen),
+    enumerate_encoders(room.intervene(oxygen=1).joint(), causes, "fire").minimal(causes),
+]
+print(*(answer.describe()[0] for answer in answers), sep="\n")
+assert answers[0].describe() == ["(match, oxygen) grouped as [00, 01, 10] [11]"]
+assert answers[1].describe()[0].endswith("[000, 010, 100] [001, 011, 101] [110] [111]")
+assert answers[2].describe() == ["match"]
 
 # %% [markdown] tags=["solution"]
 # The minimal sufficient cause is one bit, "both are present". It merges the three ways in which one can be
-# missing, so the parents cannot be recovered from it. Eq. 5 keeps that bit and adds the smoke.
+# missing, so the parents cannot be recovered from it. Eq. 5 keeps that bit and adds the smoke, which
+# does not separate the three either. If oxygen is always present, the minimal sufficient cause is the
+# match alone, as the paper has it.
 #
 # :::{solution-end}
 # :::
@@ -1468,6 +1544,9 @@ print(*enumerate_encoders(fire, seen, "fire").most_predictive().cheapest(seen).d
 # The remainder of the new coordinate on division by $\beta$ is $\beta Y / K$. So $Y$ is a function of
 # $Z + \Delta$, and the information is $H(Y)$ by fact 3. If perturbations may see the label, the second term of
 # Eq. 14 is the same constant for every encoder.
+#
+# Hiding the label from the opponent is not enough. One who sees a finite input can write $X$ into the code
+# in the same way, and then the term is $I(X; Y)$, again for every encoder.
 #
 # :::{solution-end}
 # :::
@@ -1506,6 +1585,8 @@ show_table(shifts, "$p(Y = 1)$ as the child's mechanism changes.")
 assert np.allclose(joint.table, four_bit_model().joint().table)
 assert set(proved) == set(lessons) and all(proved.values()), proved
 assert [name for name, holds in printed.items() if holds] == ["Eq. 12"], printed
+assert len(disputed) == 4 and all(reread.values()), reread
+assert len(noise_child.most_predictive().cheapest(W)) > 1
 assert list(definitions["Minimal one"]) == ["pa", "pa", "none"]
 assert eq3.describe() == eq5.describe() == ["(pa, dc)"]
 assert len(np.unique(chance.round(9))) == 4

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from cari_lib.theory import (
     FiniteModel,
@@ -127,6 +128,16 @@ def test_eq_11_at_the_papers_weight_of_ten():
     assert (left, printed_bound) == close((-6.238325, 0))
 
 
+@pytest.mark.parametrize(("dimension", "holds"), [(1, True), (64, False)])
+def test_eq_11_when_the_encoder_is_the_papers_gaussian_prior(dimension, holds):
+    # Given Y = 1, the label's log-odds are normal, with mean dimension / 2 and variance dimension.
+    loss = stats.norm(dimension / 2, dimension**0.5).expect(lambda odds: np.logaddexp(0, -odds))
+    density = stats.norm.pdf(np.linspace(-8, 16, 241), [[0], [dimension**0.5]])
+    bit = Joint(["y", "z"], density / density.sum())
+    assert bit.entropy("y", given="z") == close(loss)
+    assert (-0.9 * bit.information("z", "y") >= -loss) == holds
+
+
 def variational_slack(coded, head, prior, weight):
     loss = log_loss(coded, head) + weight * divergence(coded, prior)
     return loss - coded.entropy("y") + objective(coded, weight)
@@ -227,6 +238,11 @@ def test_the_attacked_loss_bounds_attacks_within_the_ball_of_each_row(seed):
         assert attacked.information("moved", "y") >= floor
     # An independent copy has the code's distribution, but leaves the balls.
     assert joint.draw("copy", [], joint.marginal("z")).information("copy", "y") < TINY
+
+
+def test_an_attack_that_sees_only_the_input_can_reach_the_inputs_value():
+    attacked = JOINT.derive("z", ["pa", "dc"], lambda pa, dc: 2 * pa - 1 + 0.01 * dc)
+    assert attacked.information("z", "y") == close(JOINT.information(X, "y"))
 
 
 def test_an_attack_that_sees_the_label_adds_information():

@@ -114,6 +114,10 @@ def test_a_child_that_is_noise_fixes_eq_5_but_not_eq_3():
     assert feasible.cheapest(X).describe() == ["pa"]
 
 
+def test_eq_5_keeps_a_bystander_if_the_parent_is_missing():
+    assert encoders_of(JOINT, "nd").most_predictive().cheapest("nd").describe() == ["nd"]
+
+
 def test_proposition_4_3_holds_without_noise():
     encoders = encoders_of(four_bit_model(nd_flip=0, y_flip=0, dc_flip=0).joint())
     assert encoders.most_predictive().cheapest(X).describe() == ["pa"]
