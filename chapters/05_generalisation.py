@@ -65,15 +65,19 @@ passed = {}  # the outcome of every check, for the closing table
 #
 # Throughout, the code $Z$ takes finitely many values and the label $Y$ takes $K$, with
 # $\lvert\mathcal{Z}\rvert \ge 2$ and $K \ge 2$. We draw $m$ rows $(z_i, y_i)$ and count how often
-# each pair occurs. The mutual information of these frequencies $\hat p$ is the **plug-in estimate**
+# each pair occurs, in a table with one **cell** for each pair. The mutual information of these
+# frequencies $\hat p$ is the **plug-in estimate**
 #
 # $$
 # \hat I = \hat H(Z) + \hat H(Y) - \hat H(Z, Y).
 # $$
 #
-# Why call $\lvert \hat I - I \rvert$ a generalisation gap? Because $\hat I = \hat H(Y) - \hat H(Y
-# \mid Z)$ is the log-loss that the code saves on the training rows, while $I = I(Z; Y)$ is the most
-# it can save on fresh ones.
+# Why call $\lvert \hat I - I \rvert$ a generalisation gap? The entropy of a pair splits as $H(Z, Y) =
+# H(Z) + H(Y \mid Z)$. So $\hat I = \hat H(Y) - \hat H(Y \mid Z)$ is the log-loss that the code saves
+# on the training rows, while $I = I(Z; Y)$ is the most it can save on fresh ones.
+#
+# One more fact will be useful. A variable with $n$ values has entropy at most $\ln n$, the log-loss of
+# guessing uniformly. So $I$ and $\hat I$ are at most $\ln K$, and at most $\ln \lvert\mathcal{Z}\rvert$.
 #
 # Our running example is the four-bit model, $\mathrm{nd} \leftarrow \mathrm{pa} \to Y \to
 # \mathrm{dc}$. The parent is a fair bit, and each arrow copies a bit but sometimes flips it: with
@@ -132,7 +136,7 @@ show_table(first_look, "The bias is the mean of $\\hat I - I$, summed exactly.",
 # With that probability, $\lvert \hat I - I \rvert$ is at most the sum of the two bounds.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # **The bias of one entropy.** Let $p$ have at most $N$ possible cells; sums run over those. Since
@@ -154,9 +158,10 @@ show_table(first_look, "The bias is the mean of $\\hat I - I$, summed exactly.",
 # $$ (eq-gen-entropy-bias)
 #
 # **The bias of the information.** Write $b_Z$, $b_Y$ and $b_{ZY}$ for the three shortfalls. Then
-# $\mathbb{E}\hat I - I = b_{ZY} - b_Z - b_Y$. Summing out a variable cannot increase a KL divergence
-# (the chain rule splits off a non-negative term), so $b_Z$ and $b_Y$ both lie in $[0, b_{ZY}]$. The
-# bias therefore lies in $[-b_{ZY}, b_{ZY}]$, which proves {eq}`eq-gen-bias`.
+# $\mathbb{E}\hat I - I = b_{ZY} - b_Z - b_Y$. Factorising $p(z, y) = p(z)\, p(y \mid z)$, and $\hat
+# p$ likewise, splits the divergence of the pair into that of $Z$ and an average of divergences of $Y$
+# given $z$. So summing out a variable cannot increase a divergence, and $b_Z$ and $b_Y$ both lie in
+# $[0, b_{ZY}]$. The bias therefore lies in $[-b_{ZY}, b_{ZY}]$, which proves {eq}`eq-gen-bias`.
 #
 # **One row's influence.** Let $F(n) = n \ln n$, with $F(0) = 0$. In terms of the counts,
 #
@@ -211,7 +216,8 @@ passed["estimation"] = verdict(
 # %% [markdown]
 # ### The paper's general case
 #
-# The paper has four bounds, all of one shape. With a constant $C$ and $L = \ln(K/\delta)$, define
+# Each of the paper's two theorems has a *general case*, for any code, and an *ideal case*, for a causal
+# one. All four bounds have one shape. With a constant $C$ and $L = \ln(K/\delta)$, define
 #
 # $$
 # \begin{aligned}
@@ -220,7 +226,7 @@ passed["estimation"] = verdict(
 # \end{aligned}
 # $$
 #
-# The first is for an arbitrary code. It says that the error falls roughly as
+# The general case of Theorem 6.1 says that the error falls roughly as
 # $\sqrt{\lvert\mathcal{Z}\rvert / m}$, and it follows from what we have just proved.
 #
 # :::{prf:theorem} The paper's Theorem 6.1, general case: Eq. 16
@@ -243,7 +249,7 @@ passed["estimation"] = verdict(
 # \lvert\mathcal{Z}\rvert e^2$, which our proof does not need.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Both $I$ and $\hat I$ lie in $[0, \ln K]$, and $\ln K \le K/e$. For $m \le 2$ the term $2K/(e \sqrt
@@ -318,7 +324,8 @@ show_figure(
 # Assume that
 #
 # 1. the encoder is fixed and the rows are independent, as before;
-# 2. $Z$ is a sufficient cause of $Y$, and the label's noise has variance $\sigma^2$;
+# 2. $Z$ is a sufficient cause of $Y$ ({prf:ref}`def-msc-sufficient`), and the label's noise has
+#    variance $\sigma^2$;
 # 3. $m \ge C L \sigma^2 e^2$.
 #
 # Then with probability at least $1 - \delta$,
@@ -356,8 +363,9 @@ passed["6.1 rows"] = verdict(
 # %% [markdown]
 # The inequality itself survives this example, since its second term still contains
 # $\sqrt{\lvert\mathcal{Z}\rvert}$. For a binary label it even holds in general, with a large enough
-# constant ({ref}`ex-gen-binary`). To break it we need many classes. The bias can stay of order one until
-# $m$ passes $K \lvert\mathcal{Z}\rvert$, and the bound can become small long before that.
+# constant ({ref}`ex-gen-binary`). To break it whatever the constant, we need many classes. The bias
+# can stay of order one until $m$ passes $K \lvert\mathcal{Z}\rvert$, and the bound can become small
+# long before that.
 #
 # :::{prf:proposition} No constant rescues the ideal case
 # :label: prop-gen-many-classes
@@ -370,18 +378,19 @@ passed["6.1 rows"] = verdict(
 # 3. $Y = (Z + J) \bmod n$, and $m = n^3/4$.
 #
 # For all large $n$ the claim's assumptions hold, yet $\hat I - I$ exceeds its bound with probability
-# at least $1 - \delta$.
+# at least $1 - \delta$, where the claim allows at most $\delta$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # The code is the only parent, so it is a sufficient cause. The claim's third assumption holds for
 # large $n$, because $L = \ln(n/\delta)$ grows more slowly than $m$.
 #
 # The pair $(Z, Y)$ is uniform on $n^3/2$ cells, and $Y$ is uniform on $n$ values. A sample fills at
-# most $m$ cells, so $\hat H(Z, Y) \le \ln m$. In the notation of the first proof, $b_{ZY} \ge
-# \ln(n^3/2) - \ln m = \ln 2$. Bounding $b_Z$ and $b_Y$ by {eq}`eq-gen-entropy-bias`,
+# most $m$ cells, so $\hat H(Z, Y) \le \ln m$. Its mean shortfall is therefore $b_{ZY} \ge
+# \ln(n^3/2) - \ln m = \ln 2$. Bounding the other two shortfalls, $b_Z$ and $b_Y$, by
+# {eq}`eq-gen-entropy-bias`,
 #
 # $$
 # \begin{aligned}
@@ -401,7 +410,7 @@ passed["6.1 rows"] = verdict(
 # then predict alike, and the calculation is unchanged.
 # :::
 #
-# These samples are far too large to draw, but we need not draw them. All three entropies belong to
+# These samples soon become too large to draw, but we need not draw them. All three entropies belong to
 # uniform distributions, so the bias is three binomial sums, and {eq}`eq-gen-deviation` keeps the
 # estimate close to its mean.
 
@@ -436,14 +445,22 @@ passed["6.1 ideal"] = verdict(
 # changes. The variance belongs to our description of the mechanism, while the error depends on
 # $p(z, y)$ alone.
 #
-# It enters the paper's proof at Eq. 35, which bounds the spread of the *probabilities* $p(\varepsilon
-# \mid z)$ by the variance of the *values* of $\varepsilon$. Rescaling changes the second and leaves
-# the first alone.
+# In the paper's proof, the error goes missing at Eq. 27. A sample's label frequencies are a mixture
+# over the noise:
 #
-# An earlier step is why we gave the general case a new proof. Eq. 27 writes $\hat p(y \mid z)$ as a
-# mixture over $\varepsilon$ with the true weights $p(\varepsilon \mid z)$, where the sample's weights
-# $\hat p(\varepsilon \mid z)$ belong. When the label is a function of $z$ and $\varepsilon$, those
-# weights carry the whole of its sampling error.
+# $$
+# \hat p(y \mid z) = \sum_\varepsilon \hat p(\varepsilon \mid z)\, \hat p(y \mid z, \varepsilon).
+# $$
+#
+# Eq. 27 puts the true weights $p(\varepsilon \mid z)$ in place of the sample's. But when the label is a
+# function of $z$ and $\varepsilon$, the second factor is exact wherever it is observed, and the weights
+# carry *all* the sampling error. The general case goes through the same step, which is why we gave it
+# a new proof.
+#
+# The variance enters later, at Eq. 35, as a bound on the spread of the *probabilities* $p(\varepsilon
+# \mid z)$. But $\sigma^2$ measures the spread of the *values* of $\varepsilon$, which is another thing.
+# Mending that step would not be enough: in our counterexample the noise $J$ is uniform and
+# independent of $Z$, so its probabilities have no spread at all.
 #
 # ### What is true: a minimal cause needs fewer cells
 #
@@ -465,7 +482,7 @@ passed["6.1 ideal"] = verdict(
 # $T_W$ obeys {prf:ref}`thm-gen-estimation` with $N = tk$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # By the first assumption, $p(y \mid z) = p(y \mid w, z) = p(y \mid w)$ whenever $w$ has the code $z$.
@@ -508,10 +525,10 @@ passed["minimal"] = verdict(
 # 2. $\tilde p(z) = p(z)$.
 # :::
 #
-# Together these say that the pair $(Z, Y)$ has not shifted at all. One may assume that, and for $Z =
-# \mathrm{pa}$ it is true when only the child changes. But it does not follow from being a sufficient
-# cause. Both $\mathrm{pa}$ and $(\mathrm{pa}, \mathrm{dc})$ meet that definition, so let us try them
-# under two shifts that leave the label's mechanism alone.
+# Together these say that the pair $(Z, Y)$ has not shifted at all. The paper is entitled to assume
+# that, and for $Z = \mathrm{pa}$ it is true when only the child changes. But is it a mild assumption,
+# which comes with being a sufficient cause? Both $\mathrm{pa}$ and $(\mathrm{pa}, \mathrm{dc})$ meet
+# that definition, so let us try them under two shifts that leave the label's mechanism alone.
 
 # %%
 shifts = {
@@ -529,7 +546,7 @@ changes = {
 moved = pd.DataFrame(changes, index=[r"$p(y \mid z)$", "$p(z)$"]).T.rename_axis(["code", "shift"])
 show_table(moved, "The largest change in any probability, from source to target.")
 passed["assumption"] = verdict(
-    "Every sufficient cause satisfies Assumption 1",
+    "Assumption 1, read as a consequence of sufficiency",
     np.allclose(moved, 0),
     f"""Making the parent commoner moves its information about the label from
     {source.information("pa", "y"):.3f} to {shifts["commoner parent"].information("pa", "y"):.3f}
@@ -539,7 +556,8 @@ passed["assumption"] = verdict(
 # %% [markdown]
 # The second half fails because $p(z)$ is set by mechanisms upstream of the label, which are free to
 # change. The first half fails when the code contains a child, because $p(y \mid z)$ then involves the
-# child's mechanism. Remove both problems and the invariance can be proved.
+# child's mechanism. So Assumption 1 is a real restriction on the shift. If we drop its second half
+# and keep children out of the code, what remains can be proved.
 #
 # :::{prf:proposition} Assumption 1, repaired
 # :label: prop-gen-invariance
@@ -556,7 +574,7 @@ passed["assumption"] = verdict(
 # other mechanisms change.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # By the first two assumptions, in either domain the probability of $y$ given $w$ is
@@ -600,8 +618,10 @@ passed["invariance"] = verdict(
 # $$
 #
 # Despite its name, $I_S$ is not a mutual information: it has no logarithm, and is $1$ for independent
-# variables. The paper writes sample frequencies inside the ratio. We use the true probabilities, to
-# which they converge, and take every $p(z)$ to be positive.
+# variables. The paper writes sample frequencies inside the ratio, without naming their domain. That
+# makes the bound random, and undefined until every code and label has been seen. We use the source's
+# true probabilities throughout, and take every $p(z)$ to be positive. Divergences between the domains
+# are between their tables of $(Z, Y)$.
 #
 # :::{admonition} The claim: the paper's Theorem 6.2
 #
@@ -621,8 +641,9 @@ passed["invariance"] = verdict(
 # $B(\sigma,\, D I_S)$.
 # :::
 #
-# Where do the rows come from? The paper's notation suggests the target. Its remark and its proof say
-# that only the source is available. We take the two readings in turn.
+# Where do the rows come from? As printed, the estimate is marked as the target's. But the paper's
+# remark and its proof say that only the source is available, and that is when we would want such a
+# bound. We take the two readings in turn.
 #
 # ### The general case has two readings
 #
@@ -638,7 +659,7 @@ passed["invariance"] = verdict(
 # $C$ the probability that Eq. 17 holds tends to $0$ as $m$ grows.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # **(a)** This is {prf:ref}`thm-gen-general` applied to $\tilde p$, since that theorem allows any
@@ -648,8 +669,11 @@ passed["invariance"] = verdict(
 # tends to $\lvert I - \tilde I \rvert > 0$, while the bound is of order $\ln m / \sqrt m$.
 # :::
 #
-# Two bits are enough for a counterexample. Let $Z$ be the child, and let the target turn it into a
-# coin toss.
+# So Eq. 17 is true as printed. The paper reads its divergence as the margin by which a causal code
+# wins, but part (a) shows that no code has to pay it.
+#
+# For source rows, two bits are enough for a counterexample. Let $Z$ be the child, and let the target
+# turn it into a coin toss.
 
 # %%
 useless_child = shifts["noisier child"].marginal(["dc", "y"])
@@ -698,9 +722,12 @@ show_figure(
 # - Eq. 44 bounds the spread of the entropies $H(Y \mid Z = z)$, their Euclidean distance from their
 #   average, by $(1 + \lvert\mathcal{Z}\rvert^{-1/2})\, I / \min_z p(z)$. The argument needs each of
 #   them to be at most $H(Y)$. Conditioning lowers entropy on average, but not for every $z$.
-# - Eq. 45 is used to bound $\tilde I$ by $\mathrm{KL}(\tilde p \,\Vert\, p) + \ln I_S$. Its change of
-#   measure bounds the target's mean of the *source's* log-ratio, which is not $\tilde I$.
-#   {ref}`ex-gen-change-of-measure` repairs it.
+# - Eq. 45 bounds $\tilde I$ by $\mathrm{KL}(\tilde p \,\Vert\, p) + \ln I_S$. This is correct if the
+#   ratio inside $I_S$ is the *target's*, but then $I_S$ needs the target data that the paper means
+#   to do without. With the source's ratio it can fail. {ref}`ex-gen-change-of-measure` repairs it.
+#
+# For the first, try a code that says almost nothing about the label. For the second, try a target in
+# which the label follows its parent more closely.
 
 # %%
 weak = np.array([[0.81, 0.19], [0.79, 0.21]])  # p(y | z), for a fair bit Z
@@ -716,8 +743,9 @@ steps = {
         kl_divergence(sharper, parent) + np.log(bounds.mean_ratio(parent)),
     ),
 }
+titles = {"Eq. 44": "Eq. 44", "Eq. 45": "Eq. 45, with the source's ratio"}
 for step, (left, right) in steps.items():
-    passed[step] = verdict(step, left <= right, f"It asserts that {left:.4f} ≤ {right:.4f}.")
+    passed[step] = verdict(titles[step], left <= right, f"It needs {left:.4f} ≤ {right:.4f}.")
 
 # %% [markdown]
 # ### The ideal case holds
@@ -744,7 +772,7 @@ for step, (left, right) in steps.items():
 # $$
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # **The split.** On the possible pairs, define
@@ -762,11 +790,11 @@ for step, (left, right) in steps.items():
 # \hat I = \bar\iota + d_{ZY} - d_Z - d_Y.
 # $$
 #
-# As in the first proof, $d_Z$ and $d_Y$ lie in $[0, d_{ZY}]$. Therefore $\lvert \hat I - I \rvert \le
-# \lvert \bar\iota - I \rvert + d_{ZY}$.
+# Summing out a variable cannot increase a divergence, so $d_Z$ and $d_Y$ lie in $[0, d_{ZY}]$.
+# Therefore $\lvert \hat I - I \rvert \le \lvert \bar\iota - I \rvert + d_{ZY}$.
 #
-# **The mean.** Let $\lvert u \rvert \le 1$. Using $\ln x \le x - 1$, then comparing power series term
-# by term, then $e^{\lvert\iota\rvert} \le e^{\iota} + e^{-\iota}$,
+# **The mean.** Since $\iota$ can be large on rare pairs, we bound its moment generating function. For
+# $\lvert u \rvert \le 1$,
 #
 # $$
 # \begin{aligned}
@@ -776,13 +804,20 @@ for step, (left, right) in steps.items():
 # \end{aligned}
 # $$
 #
-# The rows are independent, so Markov's inequality for $e^{ms(\bar\iota - I)}$ shows that $\bar\iota -
-# I > t$ has probability at most $\exp(-mst + ms^2 I_S)$. For $t = (1 + I_S)\,s$ this is $e^{-ms^2} =
-# \delta/3$. Taking $u = -s$ bounds the other tail in the same way.
+# The first line is $\ln x \le x - 1$ at $x = \mathbb{E}e^{u\iota}$. The second compares power series:
+# $(u\iota)^j \le u^2 \lvert\iota\rvert^j$ for $j \ge 2$. The third is $e^{\lvert\iota\rvert} \le
+# e^{\iota} + e^{-\iota}$.
 #
-# **The remainder.** A given table of counts has probability $e^{-m d_{ZY}}$ times the probability it
-# would have if $\hat p$ were the truth, and so at most $e^{-m d_{ZY}}$. The number of such tables is
-# at most
+# Take $u = s$, as the second assumption allows. The rows are independent, so $e^{ms(\bar\iota - I)}$
+# has mean at most $\exp(ms^2 I_S)$. By Markov's inequality, $\bar\iota - I > t$ has probability at most
+# $\exp(-mst + ms^2 I_S)$. For $t = (1 + I_S)\,s$ this is $e^{-ms^2} = \delta/3$. Taking $u = -s$ bounds
+# the other tail in the same way.
+#
+# **The remainder.** Fix a table of counts $m \hat p$. Any sample with those counts has probability
+# $\prod p^{m \hat p}$, which is $e^{-m d_{ZY}}$ times the probability it would have if $\hat p$ were
+# the truth. Adding up these samples, the table has probability at most $e^{-m d_{ZY}}$.
+#
+# The number of ways to share $m$ rows among $N$ cells is at most
 #
 # $$
 # \begin{aligned}
@@ -793,8 +828,9 @@ for step, (left, right) in steps.items():
 # $$
 #
 # The first inequality says that the probability of $m$ successes in $m + N$ trials, at the rate
-# $m/(m + N)$, is at most $1$. The second is $\ln(1 + x) \le \sqrt x$, twice. Summing over the tables,
-# $d_{ZY} > 2\sqrt{N/m} + s^2$ has probability at most $e^{-ms^2} = \delta/3$.
+# $m/(m + N)$, is at most $1$. The second is $\ln(1 + x) \le \sqrt x$, twice. Each table with
+# $d_{ZY} > 2\sqrt{N/m} + s^2$ has probability at most $\exp(-2\sqrt{mN} - ms^2)$, so together they have
+# at most $e^{-ms^2} = \delta/3$.
 #
 # Outside these three events, the error is at most $(1 + I_S)\,s + s^2 + 2\sqrt{N/m}$, and $s^2 \le s$.
 # :::
@@ -806,13 +842,13 @@ for step, (left, right) in steps.items():
 #
 # 1. the encoder is fixed, and the rows are independent draws from either domain;
 # 2. $\tilde p(z, y) = p(z, y)$, which is what Assumption 1 provides;
-# 3. $C \ge 4$.
+# 3. $C \ge 4$, and $D$ and $I_S$ are computed from the true probabilities.
 #
 # Then for every $\sigma \ge 0$, with probability at least $1 - \delta$, $\lvert \hat I - \tilde I
 # \rvert \le B(\sigma,\, D I_S)$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Here $\tilde I = I$. Write $n = \lvert\mathcal{Z}\rvert \ge 2$. The rarest code has probability at
@@ -866,7 +902,9 @@ passed["6.2 ideal"] = verdict(
 
 # %% [markdown]
 # So Eq. 18 is true, but look at what the proof used. It never mentions causes, and applies to any code
-# whose table has not shifted. For a result about real shifts we have to ask a different question.
+# whose table has not shifted. Nor has it escaped the size of the code: $D$ grows at least as fast as
+# $\lvert\mathcal{Z}\rvert$, where Eq. 16 had only its square root. For a result about real shifts we
+# have to ask a different question.
 #
 # ## What is true: causes protect the risk
 #
@@ -907,7 +945,7 @@ passed["6.2 ideal"] = verdict(
 # In particular, the best predictor from $Z$ in the source is also the best in the target.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # Apply {eq}`eq-gen-excess` in each domain. By the second assumption the same $d(z)$ appears in both.
@@ -957,13 +995,13 @@ passed["transfer"] = verdict(
 # In the source, the risk of $g^\ast$ exceeds that of the best predictor by $I(Y; \mathrm{dc} \mid W)$.
 # :::
 #
-# :::{prf:proof}
+# :::{admonition} Proof
 # :class: dropdown
 #
 # The risk of $g^\ast$ depends only on the law of $(\mathrm{pa}, Y)$, which every target shares with
 # the source. By {eq}`eq-gen-excess` it is $H(Y \mid \mathrm{pa})$.
 #
-# Now take any $g$, and the target in which $\mathrm{dc}$ is independent of $(W, Y)$. There $\tilde
+# Now take any $g$, and a target in which $\mathrm{dc}$ is independent of $(W, Y)$. There $\tilde
 # H(Y \mid X) = H(Y \mid W)$, which is $H(Y \mid \mathrm{pa})$ by the first assumption. By
 # {eq}`eq-gen-excess` with $Z = X$, the risk of $g$ is at least that. So no worst case is better than
 # that of $g^\ast$.
@@ -1020,14 +1058,15 @@ show_figure(
 
 # %% [markdown]
 # So which feature should you keep? If the child's mechanism will stay as it is, keep both. If it may
-# change beyond recognition, keep the cause alone. Nothing in one distribution tells you which feature
-# that is ({prf:ref}`thm-no-free-causes`), so the choice needs knowledge from outside the sample.
+# change beyond recognition, keep the cause alone. Without further assumptions, one distribution
+# cannot tell you which feature that is ({prf:ref}`thm-no-free-causes`), so the choice needs knowledge
+# from outside the sample.
 #
 # ## When it breaks: a trained encoder
 #
 # Every estimation bound above assumes that the encoder was fixed *before* the sample was drawn. Here
-# is an encoder that was not. The inputs are continuous noise, unrelated to the label. It looks up the
-# label of any input it has seen, and otherwise returns 0.
+# is an encoder that was not. The inputs are continuous noise, unrelated to the label. The encoder
+# looks up the label of any input it has seen, and otherwise returns 0.
 
 # %%
 x, fresh_x = rng.normal(size=(2, 5000))
@@ -1054,12 +1093,11 @@ summary = {
     "6.1 general": "Theorem 6.1, general case",
     "6.1 ideal": "Theorem 6.1, ideal case",
     "6.1 rows": "Its remark: the noise sets the rows needed",
-    "assumption": "Assumption 1, for every sufficient cause",
-    "6.2 target": "Theorem 6.2, general case, target rows",
-    "6.2 source": "Theorem 6.2, general case, source rows",
+    "assumption": "Assumption 1, read as a consequence of sufficiency",
+    "6.2 target": "Theorem 6.2, general case, target rows (as printed)",
+    "6.2 source": "Theorem 6.2, general case, read with source rows",
     "6.2 ideal": "Theorem 6.2, ideal case, either reading",
-    "Eq. 44": "Eq. 44",
-    "Eq. 45": "Eq. 45",
+    **titles,
     "estimation": "The bound for every code",
     "log-free": "The bound without the logarithm",
     "minimal": "A minimal cause needs fewer cells",
@@ -1105,8 +1143,8 @@ show_table(
 # :class: dropdown
 # :::
 #
-# The theorem charges every row the influence of the rarest possible pair. The lemma uses the table,
-# and so can see that no pair here is rare.
+# The theorem charges every row the largest influence that any row could have, which is where its $\ln
+# m$ comes from. The lemma averages over the rows, so a rare pair counts only as often as it occurs.
 
 
 # %% tags=["solution"]
@@ -1144,7 +1182,8 @@ say(
 # is $\tfrac12 \sqrt C \ln 2 \cdot V$, which exceeds $7.4\,V$ when $C = 460$.
 #
 # Recall that $\ln 2 \le L$ and $\ln(3/\delta) \le 2L$. If $m < \ln(3/\delta)$, then $V > 1$ and the
-# bound exceeds any possible error. Otherwise the lemma bounds the error by
+# bound exceeds any possible error. Otherwise the lemma, with $I_S \le 2$ and $N = 2n$, bounds the
+# error by
 #
 # $$
 # \begin{aligned}

@@ -3,7 +3,8 @@
 All but `transfer_bound` bound the error of the plug-in information from `m` rows, with probability
 at least 1 - `delta`. A table is a joint distribution with axes (code, label). The `printed_`
 functions evaluate the paper's formulas, with its constant C as `constant` and its beta as
-`noise_variance`; they do not test its conditions on `m`.
+`noise_variance`; they do not test its conditions on `m`. Its D and I_S are computed from the
+source's true probabilities, where the paper writes sample frequencies inside I_S.
 """
 
 import math

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cari_lib.theory import bounds, four_bit_model, kl_divergence, mutual_information
+from cari_lib.theory import bounds, four_bit_model, kl_divergence, mutual_information, noisy_copy
 from cari_lib.theory.estimation import (
     information_bias,
     plug_in_information,
@@ -91,6 +91,35 @@ def test_steps_behind_the_log_free_bound(seed):
         assert abs(rest) <= kl_divergence(seen, p) + 1e-12
         cells = int(possible.sum())
         assert math.log(math.comb(m + cells - 1, m)) <= 2 * math.sqrt(m * cells)
+
+
+@pytest.mark.parametrize("rare", [1e-2, 1e-6, 1e-12])
+def test_log_moment_bound_survives_rare_pairs_and_needs_a_small_argument(rare):
+    def log_moment(p, u):
+        seen = p > 0
+        density = np.log(p[seen] / np.outer(p.sum(1), p.sum(0))[seen])
+        return np.log(p[seen] @ np.exp(u * (density - mutual_information(p))))
+
+    telling, surprising = np.diag([1 - rare, rare]), noisy_copy(rare) / 2
+    for p, u in itertools.product([telling, surprising], np.linspace(-1, 1, 9)):
+        assert log_moment(p, u) <= u**2 * bounds.mean_ratio(p) + 1e-12
+    assert (log_moment(telling, 2) > 4 * bounds.mean_ratio(telling)) == (rare < 1e-2)
+
+
+@pytest.mark.parametrize("p", [[0.3, 0.3, 0.4], [0.001, 0.009, 0.99]])
+def test_a_table_of_counts_is_exponentially_unlikely_in_its_divergence(p):
+    m = 20
+    tables = np.array([(a, b, m - a - b) for a in range(m + 1) for b in range(m + 1 - a)])
+    exponents = np.array([-m * kl_divergence(counts / m, p) for counts in tables])
+    slack = exponents - stats.multinomial.logpmf(tables, m, p)
+    assert slack.min() == pytest.approx(0, abs=1e-9)  # attained when all rows share a cell
+
+
+def test_log_free_bound_needs_its_count_of_cells():
+    wide, m = np.tile(PARENT, (500, 1)) / 500, 500
+    assert bounds.mean_ratio(wide) == pytest.approx(bounds.mean_ratio(PARENT))
+    bound, error = bounds.log_free_bound(wide, m), errors(wide, m, 50)
+    assert bound - 2 * math.sqrt(wide.size / m) < error.min() <= error.max() < bound
 
 
 def test_log_free_bound_matches_its_formula():

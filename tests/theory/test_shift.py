@@ -133,6 +133,13 @@ def test_repaired_eq_45_on_random_tables(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
+def test_eq_45_holds_with_the_targets_ratio(seed):
+    s, t = random_table(np.random.default_rng(seed), 2, 12).reshape(2, 4, 3)
+    mean_ratio = (s * t / np.outer(t.sum(1), t.sum(0))).sum()
+    assert mutual_information(t) <= kl_divergence(t, s) + math.log(mean_ratio)
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_excess_risk_transfers_and_the_factor_is_attained(seed):
     rng = np.random.default_rng(seed)
     truth, guess = random_table(rng, 2, 5, 3)
