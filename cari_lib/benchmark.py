@@ -6,11 +6,11 @@ import platform
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 
+from cari_lib.attacks import NORMS
 from cari_lib.datasets.dataset import Dataset, Rows, Schema
 from cari_lib.devices import describe_device, keep_freed_memory, one_thread, resolve_device
 from cari_lib.methods import CaRI
@@ -34,7 +34,11 @@ def make_data(rows: int) -> Dataset:
 
 def make_runs(data: Dataset, epochs: int, norm: str = "2") -> list[Run]:
     return [
-        Run(CaRI(learning_rate=rate, beta=0.1, norm=norm, max_epochs=epochs, patience=epochs), data, seed)
+        Run(
+            CaRI(learning_rate=rate, beta=0.1, norm=norm, max_epochs=epochs, patience=epochs),
+            data,
+            seed,
+        )
         for seed in SEEDS
         for rate in LEARNING_RATES
     ]
@@ -76,32 +80,34 @@ def operations_per_row(run: Run) -> float:
     return sum(event.flops or 0 for event in products) / len(run.data.train)
 
 
-def compare(device: torch.device, rounds: int, epochs: int) -> dict[str, Any]:
+def compare(device: torch.device, norm: str, rounds: int, epochs: int) -> dict[str, float]:
     data = make_data(COAT_ROWS)
-    figures: dict[str, Any] = {}
-    for prefix, norm in (("cari", "2"), ("cari_inf", "inf")):
-        runs, warm_up = make_runs(data, epochs, norm), make_runs(data, 1, norm)
-        microseconds_per_row(warm_up[:1], device, plain=True)
-        microseconds_per_row(warm_up, device)
-        # The two take turns, so that a change in the machine's load falls on both.
-        pairs = [
-            (microseconds_per_row(runs, device, plain=True), microseconds_per_row(runs, device))
-            for _ in range(rounds)
-        ]
-        plain, stacked = map(statistics.median, zip(*pairs, strict=True))
-        figures[f"{prefix}_speedup"] = plain / stacked
-        figures[f"{prefix}_plain_us_per_row"] = plain
-        figures[f"{prefix}_stacked_us_per_row"] = stacked
-    operations, rate = operations_per_row(make_runs(data, 1)[0]), matmul_rate(device)
-    figures["cari_kflop_per_row"], figures["matmul_gflops"] = operations / 1e3, rate / 1e9
-    figures["cari_share_of_limit"] = 1e6 * operations / rate / figures["cari_stacked_us_per_row"]
-    return figures
+    runs, warm_up = make_runs(data, epochs, norm), make_runs(data, 1, norm)
+    microseconds_per_row(warm_up[:1], device, plain=True)
+    microseconds_per_row(warm_up, device)
+    # The two take turns, so that a change in the machine's load falls on both.
+    pairs = [
+        (microseconds_per_row(runs, device, plain=True), microseconds_per_row(runs, device))
+        for _ in range(rounds)
+    ]
+    plain, stacked = map(statistics.median, zip(*pairs, strict=True))
+    operations, rate = operations_per_row(warm_up[0]), matmul_rate(device)
+    return {
+        "cari_speedup": plain / stacked,
+        "cari_plain_us_per_row": plain,
+        "cari_stacked_us_per_row": stacked,
+        "cari_share_of_limit": 1e6 * operations / rate / stacked,
+        "cari_kflop_per_row": operations / 1e3,
+        "matmul_gflops": rate / 1e9,
+    }
 
 
 def scaling(device: torch.device) -> dict[str, float]:
     """The cost of a row in one epoch of four runs, as the data grow."""
     return {
-        f"cari_us_per_row_at_{rows}": microseconds_per_row(make_runs(make_data(rows), 1)[:4], device)
+        f"cari_us_per_row_at_{rows}": microseconds_per_row(
+            make_runs(make_data(rows), 1)[:4], device
+        )
         for rows in (100_000, 1_000_000)
     }
 
@@ -110,9 +116,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m cari_lib.benchmark", description=__doc__)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda")
+    parser.add_argument("--norm", default="2", choices=NORMS, help="the attack's norm")
     parser.add_argument("--rounds", type=int, default=3, help="timings to take the median of")
-    parser.add_argument("--epochs", type=int, default=3, help="epochs in each timing")
-    parser.add_argument("--scaling", action="store_true", help="also time 100,000 and 1,000,000 rows")
+    parser.add_argument("--epochs", type=int, default=5, help="epochs in each timing")
+    parser.add_argument(
+        "--scaling", action="store_true", help="also time 100,000 and 1,000,000 rows"
+    )
     options = parser.parse_args(arguments)
     if min(options.rounds, options.epochs) < 1:
         parser.error("--rounds and --epochs must be at least 1")
@@ -122,10 +131,14 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error(str(error))
     keep_freed_memory()  # for the plain loop too
     with one_thread():
-        figures = compare(device, options.rounds, options.epochs)
+        figures = compare(device, options.norm, options.rounds, options.epochs)
         figures |= scaling(device) if options.scaling else {}
-    report = {name: round(value, 3) for name, value in figures.items()}
-    report |= {"device": describe_device(device), "machine": platform.machine(), "torch": torch.__version__}
+    report: dict[str, object] = {name: round(value, 3) for name, value in figures.items()}
+    report |= {
+        "device": describe_device(device),
+        "machine": platform.machine(),
+        "torch": torch.__version__,
+    }
     lines = (f"{name:32}{value}" for name, value in report.items())
     print(json.dumps(report) if options.json else "\n".join(lines))
 

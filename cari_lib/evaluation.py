@@ -1,52 +1,70 @@
 """Codes, predictions and scores of a trained run, clean or under attack."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from cari_lib.attacks import pgd
-from cari_lib.checks import check_number
+from cari_lib.attacks import NORMS, noise_attack, pgd
+from cari_lib.checks import check_choice, check_count, check_number
 from cari_lib.datasets.dataset import Rows
 from cari_lib.methods.method import Batch, Networks
 from cari_lib.metrics import METRICS
 from cari_lib.training import Fit
 
-__all__ = ["encode", "evaluate"]
+__all__ = ["Attack", "encode", "evaluate"]
 
-ATTACK_STEPS = 20  # four times the training attack's, so that no model meets only what it knows
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 2048
 
 
-def evaluate(
-    fit: Fit, rows: Rows, *, beta: float = 0.0, norm: str = "2", steps: int = ATTACK_STEPS
-) -> dict[str, float]:
-    """AUC, balanced accuracy and accuracy, with each code attacked within the radius `beta`."""
-    return score_networks(_networks_of(fit), rows, check_number("beta", beta), str(norm), steps)
+@dataclass(frozen=True)
+class Attack:
+    """An attack on each code, of radius `beta`. `kind` is "pgd", or "noise" for the weak one.
+
+    PGD takes four times the steps that training does, so no model meets only the attack it knows.
+    """
+
+    beta: float
+    norm: str = "2"
+    steps: int = 20
+    kind: str = "pgd"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "beta", check_number("beta", self.beta))
+        object.__setattr__(self, "steps", check_count("steps", self.steps))
+        object.__setattr__(self, "norm", str(self.norm))
+        check_choice("norm", self.norm, NORMS)
+        check_choice("kind of attack", self.kind, ("pgd", "noise"))
+
+
+def evaluate(fit: Fit, rows: Rows, attack: Attack | None = None) -> dict[str, float]:
+    """AUC, balanced accuracy and accuracy; under an attack their names start with "adv_"."""
+    networks = _networks_of(fit)
+    codes, labels = _represent(networks, rows)
+    if attack:
+        beta, generator = codes[0].new_full((1,), attack.beta), torch.Generator().manual_seed(0)
+        for z, y in zip(codes, labels, strict=True):
+            if attack.kind == "pgd":
+                z += pgd(networks.head, z, y, beta=beta, norm=attack.norm, steps=attack.steps)
+            else:
+                noise = torch.randn(z.shape, generator=generator).to(z)
+                z += noise_attack(networks.head, z, y, noise, beta=beta, norm=attack.norm)
+    scores = score_logits(torch.cat([networks.head(z) for z in codes], 2), torch.cat(labels, 1))
+    return {f"adv_{name}" if attack else name: value for name, value in scores.items()}
 
 
 def encode(fit: Fit, rows: Rows) -> np.ndarray:
     """The representation of each row, rows x code: the mean of q(z | x)."""
-    codes, _ = represent(_networks_of(fit), rows)
+    codes, _ = _represent(_networks_of(fit), rows)
     return torch.cat(codes, dim=2)[0].T.cpu().numpy()
-
-
-def score_networks(
-    networks: Networks, rows: Rows, beta: float = 0.0, norm: str = "2", steps: int = ATTACK_STEPS
-) -> dict[str, float]:
-    codes, labels = represent(networks, rows)
-    if beta > 0:
-        radius = codes[0].new_full((1,), beta)
-        for z, y in zip(codes, labels, strict=True):
-            z += pgd(networks.head, z, y, beta=radius, norm=norm, steps=steps)
-    return score_logits(torch.cat([networks.head(z) for z in codes], 2), torch.cat(labels, 1))
 
 
 def score_logits(logits: Tensor, y: Tensor) -> dict[str, float]:
     return {name: metric(logits, y).item() for name, metric in METRICS.items()}
 
 
-def represent(networks: Networks, rows: Rows) -> tuple[list[Tensor], list[Tensor]]:
-    """One run's codes and the labels, in blocks of rows."""
+def _represent(networks: Networks, rows: Rows) -> tuple[list[Tensor], list[Tensor]]:
     batch = Batch.of([rows], next(networks.parameters()).device)
     features, ids, labels = (part.split(BLOCK_ROWS, dim=-1) for part in batch)
     return list(map(networks.represent, features, ids)), list(labels)

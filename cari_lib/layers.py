@@ -4,7 +4,7 @@ Activations are runs x features x rows. That is the order which `F.cross_entropy
 keeps the long axis innermost, so that a sum over two classes is as fast as one over many.
 
 Each layer has its `backward` by hand. At these sizes autograd's bookkeeping and its copies cost a
-third of a step. A `backward` overwrites its layer's `.grad`; it does not add to it.
+good part of a step. A `backward` overwrites its layer's `.grad`; it does not add to it.
 """
 
 import math
@@ -34,7 +34,11 @@ class Linear(nn.Module):
         return torch.baddbmm(self.bias, self.weight, x)
 
     def backward(self, x: Tensor, d_output: Tensor) -> None:
-        torch.bmm(d_output, x.mT, out=self.weight.grad)
+        assert self.weight.grad is not None
+        if x.shape[1] % 16:  # MKL takes twice as long over a product of ragged width
+            self.weight.grad.mT.copy_(torch.bmm(x, d_output.mT))
+        else:
+            torch.bmm(d_output, x.mT, out=self.weight.grad)
         torch.sum(d_output, dim=2, keepdim=True, out=self.bias.grad)
 
     def pull(self, d_output: Tensor, add_to: Tensor | None = None) -> Tensor:
@@ -99,9 +103,10 @@ class TwoLayers(nn.Module):
 
 def elu_(x: Tensor) -> Tensor:
     """`F.elu_`, in half the time."""
-    return torch.maximum(x, x.clamp(max=0).mul_(LOG2_E).exp2_().sub_(1), out=x)
+    return torch.maximum(x, x.clamp_max(0).mul_(LOG2_E).exp2_().sub_(1), out=x)
 
 
 def through_elu_(gradient: Tensor, output: Tensor) -> Tensor:
     """Multiply by ELU's slope, in place. The slope is min(output + 1, 1)."""
-    return torch.ops.aten.elu_backward(gradient, 1, 1, 1, True, output, grad_input=gradient)
+    backward = torch.ops.aten.elu_backward.grad_input
+    return backward(gradient, 1, 1, 1, True, output, grad_input=gradient)

@@ -21,7 +21,7 @@ def balanced_accuracy(logits: Tensor, y: Tensor) -> Tensor:
 
 
 def auc(logits: Tensor, y: Tensor) -> Tensor:
-    """The area under the ROC curve, from scores. With more classes, the mean of one against rest."""
+    """Area under the ROC curve, from scores. Past two classes, the one-against-rest mean."""
     members = _members(logits, y)
     if logits.shape[1] == 2:  # the margin keeps its order where a probability would round to 1
         scores, members = logits[:, 1:] - logits[:, :1], members[:, 1:]

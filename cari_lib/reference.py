@@ -54,7 +54,7 @@ class PlainCaRI(nn.Module):
         self.head = two_layers(code, hidden, schema.classes)
         if settings.club_weight > 0:
             self.intervention = two_layers(inputs, hidden, code)
-            self.critic = two_layers(code, hidden, schema.classes)
+            self.critic = two_layers(code, settings.critic_size, schema.classes)
         self.register_buffer("prior_means", settings.prior_means(schema.classes))
 
     def embed(self, features: Tensor, ids: Tensor) -> Tensor:

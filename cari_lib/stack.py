@@ -79,11 +79,13 @@ class Stack:
             draws.normal_(generator=stream)
         return noise if len(noise) == len(self.runs) else noise.index_select(0, self.stream_of_run)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def train_epoch(self) -> dict[str, Tensor]:
         """One pass over the shuffled rows. Returns the mean of each term, for each run."""
         size = self.train.labels.shape[1]
-        orders = [torch.randperm(size, generator=s, device=self.device) for s in self.streams.values()]
+        orders = [
+            torch.randperm(size, generator=s, device=self.device) for s in self.streams.values()
+        ]
         batches = torch.stack(orders)[self.stream_of_run].split(self.shared.batch_size, dim=1)
         batches = batches[: self.shared.steps_per_epoch]
         totals = self.train.features.new_zeros(())
@@ -94,12 +96,14 @@ class Stack:
             totals = totals + torch.stack(list(terms.values()))
         return dict(zip(terms, totals / len(batches), strict=True))
 
-    @torch.no_grad()
-    def validation_auc(self) -> Tensor:
+    @torch.inference_mode()
+    def validation_score(self) -> Tensor:
         rows = torch.arange(self.validation.labels.shape[1], device=self.device)
         blocks = rows.expand(len(self.runs), -1).split(max(self.shared.batch_size, 256), dim=1)
         logits = [self.networks.validation_logits(self._take(self.validation, b)) for b in blocks]
-        return auc(torch.cat(logits, dim=2), self.validation.labels[self.data_of_run])
+        y = self.validation.labels[self.data_of_run]
+        areas = [auc(torch.cat(parts, dim=2), y) for parts in zip(*logits, strict=True)]
+        return torch.stack(areas).mean(dim=0)
 
     def remember(self, improved: Sequence[bool]) -> None:
         """Keep the present weights as the best ones, for the runs that have improved."""

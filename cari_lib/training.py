@@ -24,7 +24,7 @@ class Fit:
     """What became of a run. Epochs count from 1.
 
     `networks` are those of `best_epoch`, or None if the run failed. `history` has each epoch's
-    mean loss, the loss's terms and "validation_auc". `seconds` is the run's share of its stack's.
+    mean loss, the loss's terms and "validation_score". `seconds` is the run's share of its stack's.
     """
 
     run: Run
@@ -41,20 +41,20 @@ class Fit:
         return bool(self.failure) or self.epochs >= method.max_epochs or waited >= method.patience
 
     def add_epoch(self, values: dict[str, float]) -> None:
-        best = max(self.history.get("validation_auc", []), default=-math.inf)
+        best = max(self.history.get("validation_score", []), default=-math.inf)
         self.epochs += 1
         for name, value in values.items():
             self.history.setdefault(name, []).append(value)
         if broken := [name for name, value in values.items() if not math.isfinite(value)]:
             self.failure = f"{broken[0]} was not finite in epoch {self.epochs}"
-        elif values["validation_auc"] > best:
+        elif values["validation_score"] > best:
             self.best_epoch = self.epochs
 
 
 def train(
     runs: Sequence[Run], *, device: str | torch.device = "auto", progress: bool = True
 ) -> list[Fit]:
-    """Train any runs, as stacks where their shapes allow. The fits come in the order of the runs."""
+    """Train any runs, as stacks where their shapes allow. The fits come in the runs' order."""
     device = resolve_device(device)
     fits: dict[Run, Fit] = {}
     with tqdm(total=len(runs), unit="run", disable=not progress) as bar:
@@ -96,7 +96,7 @@ def train_stack(
     stack, fits = Stack(runs, device), [Fit(run) for run in runs]
     while True:
         started = time.perf_counter()
-        measures = {**stack.train_epoch(), "validation_auc": stack.validation_auc()}
+        measures = {**stack.train_epoch(), "validation_score": stack.validation_score()}
         by_run = torch.stack(list(measures.values()), dim=1).tolist()  # the epoch's one wait
         for fit, values in zip(fits, by_run, strict=True):
             fit.add_epoch(dict(zip(measures, values, strict=True)))

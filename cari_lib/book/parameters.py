@@ -14,7 +14,7 @@ PROFILES = ("quick", "book", "paper")
 
 
 def begin_chapter(profile: str | None) -> str:
-    """Refuse unknown parameters and return the profile: the one given, `CARI_PROFILE`, or "book"."""
+    """Refuse unknown parameters. Return the profile: the one given, `CARI_PROFILE`, or "book"."""
     if shell := get_ipython():
         refuse_unknown_parameters(shell.user_ns["In"])
     if profile is None:

@@ -12,7 +12,7 @@ from typing import ClassVar
 import torch
 from torch import Generator, Tensor
 
-from cari_lib.attacks import NORMS, Attack, attack_head
+from cari_lib.attacks import NORMS, Attacked, attack_head
 from cari_lib.checks import check_choice, check_number
 from cari_lib.datasets.dataset import Schema
 from cari_lib.layers import LOG2_E, Embedding, Linear, TwoLayers, elu_, through_elu_
@@ -21,6 +21,8 @@ from cari_lib.methods.method import Batch, Method, Networks
 __all__ = ["IB", "RCVAE", "Base", "CaRI"]
 
 EMBEDDING_SIZE = 32
+
+Terms = dict[str, Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +43,11 @@ class Base(Method):
     conditional_prior: bool = field(default=False, init=False, repr=False)
     club_weight: float = field(default=0.0, init=False, repr=False)
     shift_target: float = field(default=0.0, init=False, repr=False)
+    critic_size: int = field(default=32, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._accept_counts("hidden_size", "code_size", "attack_steps")
+        self._accept_counts("hidden_size", "code_size", "attack_steps", "critic_size")
         for name in ("beta", "kl_weight", "club_weight", "shift_target"):
             self._accept(name, check_number(name, getattr(self, name)))
         check_choice("conditional_prior", self.conditional_prior, (True, False))
@@ -91,14 +94,15 @@ class RCVAE(IB):
 class CaRI(RCVAE):
     """Adds `club_weight` (gamma) times the negative term, whose shift has t^2 near `shift_target`.
 
-    The CLUB estimate has its own critic and a floor at zero. `conditional_prior=False` is an
-    ablation.
+    The CLUB estimate has a floor at zero, and its own critic with `critic_size` hidden units.
+    `conditional_prior=False` is an ablation.
     """
 
     name: ClassVar[str] = "cari"
     conditional_prior: bool = True
     club_weight: float = 1.0
     shift_target: float = 0.8
+    critic_size: int = 32
 
 
 class CaRINetworks(Networks):
@@ -108,11 +112,14 @@ class CaRINetworks(Networks):
     shift_target: Tensor
     prior_means: Tensor
 
-    def __init__(self, runs: Sequence[Base], schema: Schema, generators: Sequence[Generator]):
+    def __init__(
+        self, runs: Sequence[Base], schema: Schema, generators: Sequence[Generator]
+    ) -> None:
         super().__init__()
         self.shared = shared = runs[0]  # read only for what the stack key holds equal
         self.noise_size = code = shared.code_size
-        inputs, hidden = schema.features + EMBEDDING_SIZE * len(schema.id_counts), shared.hidden_size
+        inputs = schema.features + EMBEDDING_SIZE * len(schema.id_counts)
+        hidden = shared.hidden_size
         if schema.id_counts:
             self.embedding = Embedding(schema.id_counts, EMBEDDING_SIZE, generators)
         self.trunk = Linear(inputs, hidden, generators)
@@ -122,7 +129,7 @@ class CaRINetworks(Networks):
         # Drawn last, so that with one seed all four methods start from the same encoder and head.
         if shared.club_weight > 0:
             self.intervention = TwoLayers(inputs, hidden, code, generators)
-            self.critic = TwoLayers(code, hidden, schema.classes, generators)
+            self.critic = TwoLayers(code, shared.critic_size, schema.classes, generators)
         for name in ("beta", "kl_weight", "club_weight", "shift_target"):
             self.register_buffer(name, torch.tensor([getattr(run, name) for run in runs]))
         means = [run.prior_means(schema.classes).T for run in runs]
@@ -134,12 +141,17 @@ class CaRINetworks(Networks):
     def represent(self, features: Tensor, ids: Tensor) -> Tensor:
         return elu_(self.mean(elu_(self.trunk(self.embed(features, ids)))))
 
-    def validation_logits(self, batch: Batch) -> Tensor:
-        """A run is judged under the attack that it trains against."""
-        start = self.head.first(self.represent(batch.features, batch.ids))
-        return self.head.second(elu_(self._attack(self.head, start, batch.labels, 1).first_output))
+    def validation_logits(self, batch: Batch) -> list[Tensor]:
+        """A robust run is judged both clean and under its training attack.
 
-    def set_gradients(self, batch: Batch, noise: Tensor) -> dict[str, Tensor]:
+        Attacked AUC alone would not do: it can be zero at every epoch, and then chooses nothing.
+        """
+        outputs = [self.head.first(self.represent(batch.features, batch.ids))]
+        if self.shared.mode == "robust":
+            outputs.append(self._attack(self.head, outputs[0], batch.labels, 1).first_output)
+        return [self.head.second(elu_(output)) for output in outputs]
+
+    def set_gradients(self, batch: Batch, noise: Tensor) -> Terms:
         """Each term is followed by its derivative; `d_name` is the loss's gradient at `name`."""
         x, y = self.embed(batch.features, batch.ids), batch.labels
         classes = torch.arange(self.prior_means.shape[2], device=y.device)
@@ -150,21 +162,10 @@ class CaRINetworks(Networks):
         std = log_std.mul_(LOG2_E).exp2_()
         z = torch.addcmul(mean, std, noise)
 
-        attack = self._attack(self.head, self.head.first(z), y, 1)
-        loss, d_first = _fit(self.head, attack.perturb(z), attack.first_output, one_hot)
-        terms, d_z, d_x = {"cross_entropy": loss}, self.head.first.pull(d_first), None
-
+        terms, d_z = self._cross_entropy(z, y, one_hot)
+        d_k = None
         if self.shared.club_weight > 0:
-            k_hidden = elu_(self.intervention.first(x))
-            shift = self.intervention.second(k_hidden)
-            negative_loss, d_shift = self._negative_term(z.add_(shift), y, one_hot, terms)
-            d_z.add_(d_shift)
-            excess = torch.mul(shift, shift, out=z).sub_(self.shift_target.view(-1, 1, 1))
-            terms["shift_penalty"] = _sum_of_squares(excess) / shift[0].numel()
-            loss = loss + negative_loss + terms["shift_penalty"]
-            d_shift.addcmul_(excess, shift, value=4 / shift[0].numel())
-            d_first = self.intervention.backward(x, k_hidden, d_shift)
-            d_x = self.intervention.first.pull(d_first) if batch.ids.shape[1] else None
+            d_k = self._add_negative_term(terms, d_z, x, z, y, one_hot)
 
         d_mean, d_std = d_z, torch.mul(d_z, noise, out=z)
         weight = self.kl_weight.view(-1, 1, 1) / rows
@@ -172,7 +173,7 @@ class CaRINetworks(Networks):
             offset = torch.baddbmm(mean, self.prior_means, one_hot, alpha=-1)
             total = 0.5 * (_sum_of_squares(offset) + _sum_of_squares(std)) - log_std_sum
             terms["kl"] = total / rows - 0.5 * self.noise_size
-            loss = loss + self.kl_weight * terms["kl"]
+            terms["loss"] += self.kl_weight * terms["kl"]
             d_mean.addcmul_(offset, weight)
             d_std.addcmul_(std, weight)
         d_log_std = d_std.mul_(std).sub_(weight)
@@ -182,36 +183,53 @@ class CaRINetworks(Networks):
         d_trunk = through_elu_(self.log_std.pull(d_log_std, self.mean.pull(d_mean)), hidden)
         self.trunk.backward(x, d_trunk)
         if batch.ids.shape[1]:
-            d_x = self.trunk.pull(d_trunk, add_to=d_x)
+            d_x = self.trunk.pull(
+                d_trunk, None if d_k is None else self.intervention.first.pull(d_k)
+            )
             self.embedding.backward(batch.ids, d_x[:, batch.features.shape[1] :])
-        return {"loss": loss, **terms}
+        return terms
 
-    def _negative_term(
-        self, z_bar: Tensor, y: Tensor, one_hot: Tensor, terms: dict[str, Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """gamma * CLUB and the critic's own loss, and the gradient of the first at `z_bar`."""
+    def _cross_entropy(self, z: Tensor, y: Tensor, one_hot: Tensor) -> tuple[Terms, Tensor]:
+        """The head's loss at z', and its gradient at z."""
+        first_output, perturb = self._attack(self.head, self.head.first(z), y, sign=1)
+        loss, d_first = _fit(self.head, perturb(z), first_output, one_hot)
+        return {"loss": loss.clone(), "cross_entropy": loss}, self.head.first.pull(d_first)
+
+    def _add_negative_term(
+        self, terms: Terms, d_z: Tensor, x: Tensor, z: Tensor, y: Tensor, one_hot: Tensor
+    ) -> Tensor:
+        """Add to `terms` and `d_z`, overwrite `z`, and return the gradient at k's first layer."""
+        k_hidden = elu_(self.intervention.first(x))
+        shift = self.intervention.second(k_hidden)
+        z_bar = z.add_(shift)
+
         start = self.critic.first(z_bar)
-        hidden = elu_(self._attack(self.critic, start, y, -1, keep_start=True).first_output)
+        hidden = elu_(self._attack(self.critic, start, y, sign=-1).first_output)
         # Over all pairs of a code and a label in the batch, the softmax's normaliser cancels.
         d_logits = (one_hot - one_hot.mean(dim=2, keepdim=True)) / y.shape[1]
         terms["club"] = (self.critic.second(hidden) * d_logits).sum(dim=(1, 2))
         weight = self.club_weight * (terms["club"] >= 0)  # information is never negative
-        d_hidden = self.critic.second.pull(d_logits.mul_(weight.view(-1, 1, 1)))
-        d_z_bar = self.critic.first.pull(through_elu_(d_hidden, hidden))
-        terms["critic"], _ = _fit(self.critic, z_bar, start, one_hot)
-        return weight * terms["club"] + terms["critic"], d_z_bar
+        d_logits *= weight.view(-1, 1, 1)
+        d_shift = self.critic.first.pull(through_elu_(self.critic.second.pull(d_logits), hidden))
+        d_z += d_shift
+        terms["critic"] = _fit(self.critic, z_bar, start, one_hot)[0]
 
-    def _attack(
-        self, head: TwoLayers, start: Tensor, y: Tensor, sign: int, keep_start: bool = False
-    ) -> Attack:
-        if self.shared.mode == "standard":
-            return Attack(start.clone() if keep_start else start, lambda z: z)
-        return attack_head(head, start, y, self.beta, self.shared.norm, self.shared.attack_steps, sign)
+        excess = torch.mul(shift, shift, out=z_bar).sub_(self.shift_target.view(-1, 1, 1))
+        terms["shift_penalty"] = _sum_of_squares(excess) / shift[0].numel()
+        d_shift.addcmul_(excess, shift, value=4 / shift[0].numel())
+        terms["loss"] += weight * terms["club"] + terms["critic"] + terms["shift_penalty"]
+        return self.intervention.backward(x, k_hidden, d_shift)
+
+    def _attack(self, head: TwoLayers, start: Tensor, y: Tensor, sign: int) -> Attacked:
+        shared = self.shared
+        if shared.mode == "standard":
+            return Attacked(start.clone(), lambda z: z)
+        return attack_head(head, start, y, self.beta, shared.norm, shared.attack_steps, sign)
 
 
-def _fit(head: TwoLayers, z: Tensor, first_output: Tensor, one_hot: Tensor) -> tuple[Tensor, Tensor]:
-    """Set a head's gradients. Return its cross-entropy, and the gradient at `first_output`."""
-    hidden, rows = elu_(first_output), z.shape[2]
+def _fit(head: TwoLayers, z: Tensor, first: Tensor, one_hot: Tensor) -> tuple[Tensor, Tensor]:
+    """Set a head's gradients, given its first layer's output. Return its loss and `d_first`."""
+    hidden, rows = elu_(first), z.shape[2]
     log_p = head.second(hidden).log_softmax(dim=1)
     cross_entropy = (log_p * one_hot).sum(dim=(1, 2)) / -rows
     return cross_entropy, head.backward(z, hidden, log_p.exp_().sub_(one_hot).div_(rows))

@@ -46,9 +46,9 @@ class Networks(nn.Module, ABC):
     def represent(self, features: Tensor, ids: Tensor) -> Tensor:
         """The representation that predictions are made from, without noise."""
 
-    def validation_logits(self, batch: Batch) -> Tensor:
-        """The logits whose AUC decides when training stops."""
-        return self.head(self.represent(batch.features, batch.ids))
+    def validation_logits(self, batch: Batch) -> list[Tensor]:
+        """One or more sets of logits, whose mean AUC is the run's validation score."""
+        return [self.head(self.represent(batch.features, batch.ids))]
 
 
 @dataclass(frozen=True, kw_only=True)

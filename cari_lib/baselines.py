@@ -1,0 +1,64 @@
+"""Classifiers without a representation, which every table shows beside the methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from cari_lib.checks import check_number
+from cari_lib.datasets.dataset import Rows, Schema
+
+__all__ = ["Logistic", "Majority"]
+
+Predictor = Callable[[Rows], np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline(ABC):
+    name: ClassVar[str]
+    revision: ClassVar[int] = 1
+    mode: ClassVar[str] = "standard"
+
+    def stack_key(self) -> tuple[object, ...]:
+        return (type(self),)
+
+    @abstractmethod
+    def fit(self, rows: Rows, schema: Schema) -> Predictor:
+        """A function from rows to their class probabilities, rows x classes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Majority(Baseline):
+    """Gives every row the classes' shares of the training rows."""
+
+    name: ClassVar[str] = "majority"
+
+    def fit(self, rows: Rows, schema: Schema) -> Predictor:
+        shares = np.bincount(rows.labels, minlength=schema.classes) / len(rows)
+        return lambda new: np.tile(shares, (len(new), 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(Baseline):
+    """Logistic regression on the features and one-hot ids; `c` is the inverse of its penalty."""
+
+    name: ClassVar[str] = "logistic"
+    c: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "c", check_number("c", self.c, above=True))
+
+    def fit(self, rows: Rows, schema: Schema) -> Predictor:
+        from scipy import sparse
+        from sklearn.linear_model import LogisticRegression
+
+        def design(rows: Rows) -> sparse.csr_array:
+            columns = enumerate(schema.id_counts)
+            one_hot = [sparse.eye_array(n, format="csr")[rows.ids[:, j]] for j, n in columns]
+            return sparse.hstack([sparse.csr_array(rows.features, dtype=float), *one_hot], "csr")
+
+        model = LogisticRegression(C=self.c, max_iter=2000).fit(design(rows), rows.labels)
+        seen_classes = np.eye(schema.classes)[model.classes_]
+        return lambda new: model.predict_proba(design(new)) @ seen_classes

@@ -1,0 +1,60 @@
+"""What the chapters that train have in common: their data set, their studies and their outputs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cari_lib.checks import check_choice
+from cari_lib.datasets import is_at_hand
+from cari_lib.results import RESULTS_DIR
+from cari_lib.studies import export_table, run_study
+from cari_lib.studies.cari_paper import STUDIES
+from cari_lib.studies.records import Record
+
+__all__: list[str] = []
+
+
+def pick_dataset(asked: str | None, choices: Sequence[str]) -> str:
+    """The data set asked for. With none, the first choice if it is at hand, else the simulator."""
+    if asked is None:
+        return choices[0] if is_at_hand(choices[0]) else "synthetic"
+    check_choice("data set", asked, choices)
+    return asked
+
+
+def prepare_output(output_dir: object) -> Path:
+    """Create the folder now, so that a bad one stops the run before training."""
+    if not isinstance(output_dir, str | int | Path) or isinstance(output_dir, bool):
+        raise ValueError(f"output_dir must name a folder, not {output_dir!r}")
+    folder = Path(str(output_dir)).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def write_results(rows: pd.DataFrame, folder: Path) -> None:
+    export_table(rows, folder / "results.csv")
+
+
+def remake_studies(
+    studies: Sequence[str], dataset: str | None, seeds: int | None, folder: str | None, **how: Any
+) -> dict[str, list[Record]]:
+    """Run studies in full, on one data set or on all at hand; `how` goes to `run_study`.
+
+    Records go to `folder`, by default the project's stored results, and are returned by study.
+    """
+    covered = list(dict.fromkeys(name for study in studies for name in STUDIES[study].seeds))
+    if dataset is not None:
+        check_choice("data set", dataset, covered)
+    root, records = Path(folder or RESULTS_DIR), {}
+    for study in studies:
+        trials = [
+            trial
+            for name, usual_seeds in STUDIES[study].seeds.items()
+            if name == dataset or (dataset is None and is_at_hand(name))
+            for trial in STUDIES[study].trials(name, usual_seeds if seeds is None else seeds)
+        ]
+        if trials:
+            records[study] = run_study(trials, root / study, **how)
+    return records

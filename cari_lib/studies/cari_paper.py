@@ -1,0 +1,153 @@
+"""The studies behind the CaRI paper's tables and figures, as lists of trials.
+
+Only `benchmarks` searches. The others hold every method at its default settings, so that one thing
+changes at a time.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
+
+from cari_lib.attacks import NORMS
+from cari_lib.baselines import Logistic, Majority
+from cari_lib.evaluation import Attack
+from cari_lib.methods import IB, RCVAE, Base, CaRI
+from cari_lib.studies.trials import Scoring, Trial, grid
+
+__all__: list[str] = []
+
+METHODS = (Base, IB, RCVAE, CaRI)
+
+# The paper's radius for each data set (its section 7.3), and the radii of its Figure 4.
+RADIUS = {"coat": 0.1, "coat_ids": 0.1, "coat_both": 0.1, "pcic": 0.1, "yahoo": 0.2}
+RADIUS |= {"synthetic": 0.3, "celeba": 0.3}
+RADII = (0.1, 0.3, 0.5, 0.7, 1.0)
+
+LEARNING_RATES, BATCH_SIZES, KL_WEIGHTS = (
+    (1e-2, 3e-3, 1e-3, 3e-4),
+    (128, 256, 512),
+    (1e-3, 1e-2, 0.1),
+)
+PENALTIES = tuple(float(f"{10 ** (power / 2):.1g}") for power in range(-7, 5))
+
+# Where the defaults would make an epoch absurdly short or long.
+SIZES: dict[str, dict[str, Any]] = {
+    "synthetic": {"batch_size": 64, "max_epochs": 200, "patience": 20},
+    "celeba": {"batch_size": 1024, "max_epochs": 20, "patience": 2},
+    "yahoo": {"batch_size": 1024, "max_epochs": 20, "patience": 2},
+}
+
+
+def defaults(dataset: str, **changes: Any) -> list[Base]:
+    """The four methods at their default settings; Base ignores a change of `kl_weight`."""
+    settings = SIZES.get(dataset, {}) | changes
+    without_kl = {name: value for name, value in settings.items() if name != "kl_weight"}
+    return [method(**(without_kl if method is Base else settings)) for method in METHODS]
+
+
+def search_space(dataset: str) -> list[Base]:
+    """Twelve settings a method: each rate with each batch size, and lambda in a Latin pattern."""
+    methods = []
+    for (i, rate), (j, size) in product(enumerate(LEARNING_RATES), enumerate(BATCH_SIZES)):
+        kl_weight = KL_WEIGHTS[(i + j) % len(KL_WEIGHTS)]
+        methods += defaults(dataset, learning_rate=rate, batch_size=size, kl_weight=kl_weight)
+    return methods
+
+
+def in_all_modes(
+    dataset: str, methods: Iterable[Base], seeds: int, beta: float, norms: Iterable[str] = NORMS
+) -> list[Trial]:
+    """Standard runs are scored under every norm, and robust runs under the one they trained on."""
+    methods, attacks = list(methods), tuple(Attack(beta, norm) for norm in norms)
+    trials = grid(dataset, methods, seeds, Scoring(attacks))
+    for attack in attacks:
+        robust = [replace(method, beta=beta, norm=attack.norm) for method in methods]
+        trials += grid(dataset, robust, seeds, Scoring((attack,)))
+    return trials
+
+
+def baselines(dataset: str, seeds: int, beta: float, penalties: Iterable[float]) -> list[Trial]:
+    scoring = Scoring(tuple(Attack(beta, norm) for norm in NORMS))
+    return grid(dataset, [Majority(), *(Logistic(c=c) for c in penalties)], seeds, scoring)
+
+
+def benchmarks(dataset: str, seeds: int) -> list[Trial]:
+    """Tables 1 to 3."""
+    trials = in_all_modes(dataset, search_space(dataset), seeds, RADIUS[dataset])
+    return trials + baselines(dataset, seeds, RADIUS[dataset], PENALTIES)
+
+
+def radius(dataset: str, seeds: int) -> list[Trial]:
+    """Figure 4: train and attack at each radius."""
+    trials = []
+    for norm, beta in product(NORMS, RADII):
+        methods = defaults(dataset, beta=beta, norm=norm)
+        trials += grid(dataset, methods, seeds, Scoring((Attack(beta, norm),)))
+    return trials
+
+
+def ablations(dataset: str, seeds: int) -> list[Trial]:
+    """CaRI without its negative term, its conditional prior or both, and with stronger ones."""
+    full = CaRI(**SIZES.get(dataset, {}))
+    variants = {
+        "full": full,
+        "no negative term": replace(full, club_weight=0),
+        "no conditional prior": replace(full, conditional_prior=False),
+        "neither": replace(full, club_weight=0, conditional_prior=False),
+        "negative term x10": replace(full, club_weight=10),
+        "wider critic": replace(full, critic_size=64),
+    }
+    return [
+        replace(trial, variant=variant)
+        for variant, method in variants.items()
+        for trial in in_all_modes(dataset, [method], seeds, RADIUS[dataset], norms=["2"])
+    ]
+
+
+def protocols(dataset: str, seeds: int) -> list[Trial]:
+    """Test scores at every epoch, under PGD and the weak attack, to price other ways of scoring.
+
+    The paper does not say which ratings count as likes, so Coat is also run with 3 stars and up.
+    """
+    beta, epochs = RADIUS[dataset], 40
+    methods = defaults(dataset, beta=beta, max_epochs=epochs, patience=epochs)
+    attacks = Attack(beta), Attack(beta, kind="noise")
+    scoring = Scoring(attacks, every_epoch=True, on_training_rows=dataset == "coat")
+    trials = grid(dataset, methods, seeds, scoring)
+    if dataset == "coat":
+        trials += grid(dataset, methods, seeds, scoring, "three stars", threshold=3)
+    return trials
+
+
+def representations(dataset: str, seeds: int) -> list[Trial]:
+    """Figures 2, 5 and 6 on the simulator, where beta is also the noise; 7 and 8 on CelebA."""
+    trials = []
+    for beta in RADII:
+        robust, scoring = defaults(dataset, beta=beta), Scoring((Attack(beta),), dependence=True)
+        if dataset == "synthetic":
+            trials += grid(dataset, defaults(dataset) + robust, seeds, scoring, noise=beta)
+        else:
+            early = [replace(method, max_epochs=1, steps_per_epoch=10) for method in robust]
+            trials += grid(dataset, robust, seeds, scoring)
+            trials += grid(dataset, early, seeds, scoring, "early")
+    return trials
+
+
+class Study(NamedTuple):
+    trials: Callable[[str, int], list[Trial]]
+    seeds: dict[str, int]  # the data sets that it covers, with the number of seeds for each
+
+
+STUDIES = {
+    "benchmarks": Study(benchmarks, {"coat": 5, "coat_ids": 5, "pcic": 5, "yahoo": 5}),
+    "radius": Study(radius, {"coat": 5, "pcic": 5, "yahoo": 5}),
+    "ablations": Study(ablations, {"coat": 10, "pcic": 10, "synthetic": 10}),
+    "protocols": Study(protocols, {"coat": 5, "pcic": 5}),
+    "representations": Study(representations, {"synthetic": 10, "celeba": 5}),
+}
+
+CHAPTER_STUDIES = {
+    "06_benchmarks": ("benchmarks", "radius", "ablations", "protocols"),
+    "07_representations": ("representations",),
+}

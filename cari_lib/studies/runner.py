@@ -1,0 +1,105 @@
+"""Run the trials that a folder does not hold yet, in this process or on Dask."""
+
+import warnings
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from tqdm import tqdm
+
+from cari_lib.checks import check_count
+from cari_lib.devices import resolve_device
+from cari_lib.studies.measuring import measure_stack
+from cari_lib.studies.records import Record, read_records, store_record
+from cari_lib.studies.trials import Trial, load_data
+from cari_lib.training import plan_stacks
+
+__all__: list[str] = []
+
+
+def run_study(
+    trials: Sequence[Trial],
+    folder: str | Path | None = None,
+    *,
+    device: str = "auto",
+    workers: int = 0,
+    scheduler: str | None = None,
+    fresh: bool = False,
+    progress: bool = True,
+) -> list[Record]:
+    """Return one record for each trial, in order, training those that `folder` lacks.
+
+    `workers` starts that many local Dask processes, and `scheduler` is the address of a running
+    cluster; with neither, all runs in this process. `fresh` retrains what is stored too.
+    """
+    if check_count("workers", workers, low=0) and scheduler:
+        raise ValueError("give either workers or scheduler, not both")
+    if not scheduler:  # a cluster's devices need not exist on this machine
+        resolve_device(device)
+    keys = {trial: trial.key(data) for trial, data in zip(trials, load_data(trials), strict=True)}
+    records: dict[str, Record] = {}
+    if folder is not None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        stored = read_records(folder)
+        records = {} if fresh else {record["key"]: record for record in stored}
+    missing = set(keys.values()) - set(records)
+
+    # Stacks are planned from the whole study, and an unfinished one is trained whole. A run thus
+    # has the same neighbours, and the same rounding, however often the study was stopped.
+    stacks = [s for s in plan_stacks(trials) if any(keys[trial] in missing for trial in s)]
+    on_dask = bool(stacks and (workers or scheduler))
+    results = _on_dask(stacks, device, workers, scheduler) if on_dask else _here(stacks, device)
+    bar = tqdm(total=len(missing), unit="run", disable=not progress or not missing)
+    with closing(results), bar:
+        for record in results:
+            if record["key"] in missing:
+                if folder is not None:
+                    store_record(Path(folder), record)
+                records[record["key"]] = record
+                missing.remove(record["key"])
+                bar.update()
+    if missing:
+        raise RuntimeError(
+            f"{len(missing)} runs came back from other data or another revision than this process "
+            "has. Give every worker the same CARI_DATA and the same version of cari_lib."
+        )
+    ordered = [records[keys[trial]] for trial in trials]
+    for failure in describe_failures(ordered):
+        warnings.warn(failure, stacklevel=2)
+    return ordered
+
+
+def describe_failures(records: Sequence[Record]) -> list[str]:
+    return [
+        f"{r['method']} ({r['mode']}) on {r['dataset']}, seed {r['seed']}, failed: {r['failure']}"
+        for r in records
+        if r["failure"]
+    ]
+
+
+def _here(stacks: list[list[Trial]], device: str) -> Generator[Record, None, None]:
+    for stack in stacks:
+        yield from measure_stack(stack, device)
+
+
+def _measure_whole(stack: list[Trial], device: str) -> list[Record]:
+    return list(measure_stack(stack, device))
+
+
+def _on_dask(
+    stacks: list[list[Trial]], device: str, workers: int, scheduler: str | None
+) -> Generator[Record, None, None]:
+    """Only this process writes records. Dask resends the stack of a worker that is lost."""
+    from distributed import Client, as_completed
+
+    local = {
+        "n_workers": workers,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "memory_limit": 0,
+    }
+    with Client(scheduler) if scheduler else Client(**local) as client:
+        futures = client.map(_measure_whole, stacks, device=device, pure=False)
+        for _, records in as_completed(futures, with_results=True):
+            yield from records

@@ -1,0 +1,63 @@
+"""From records to rows: choosing a setting on validation data, and laying scores out."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from cari_lib.studies.records import Record
+
+__all__: list[str] = []
+
+CELL = ["dataset", "task", "method", "mode", "norm", "beta", "seed", "split", "metric"]
+COLUMNS = [*CELL, "value", "variant", "attack", "epoch", "validation_score", "code_spread"]
+SETTINGS = ("learning_rate", "batch_size", "kl_weight", "c")  # the searched ones become columns
+
+
+def choose(records: Iterable[Record]) -> list[Record]:
+    """For each seed and arm, the run with the best validation score. Failed runs are left out.
+
+    An arm is a data set, method, variant and training attack, scored in one way. Each seed chooses
+    on its own validation rows, since another seed's may be among its test rows.
+    """
+    best: dict[str, Record] = {}
+    for record in sorted(records, key=lambda record: record["key"]):  # so that ties fall alike
+        arm = [record[name] for name in ("dataset", "options", "task", "method", "variant")]
+        attack = [record["settings"].get(name) for name in ("beta", "norm")]
+        name = repr([arm, attack, record["scoring"], record["seed"]])
+        if not record["failure"] and (
+            name not in best or record["validation_score"] > best[name]["validation_score"]
+        ):
+            best[name] = record
+    return list(best.values())
+
+
+def to_frame(records: Iterable[Record], *, every_epoch: bool = False) -> pd.DataFrame:
+    """One row for each run, attack, split and metric, at the epoch chosen on validation data.
+
+    `norm`, `beta` and `attack` describe the attack that a run is scored under, and its clean scores
+    are repeated beside each. `every_epoch` gives the rows of all epochs, of runs that kept them.
+    """
+    rows = [row for record in records for row in _rows(record, every_epoch)]
+    frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=COLUMNS)
+    frame = frame[[*COLUMNS, *sorted(set(frame.columns) - set(COLUMNS))]]
+    return frame.sort_values([*CELL, "variant", "attack", "epoch"], ignore_index=True)
+
+
+def _rows(record: Record, every_epoch: bool) -> Iterator[dict[str, Any]]:
+    run = {name: record[name] for name in ("dataset", "task", "method", "mode", "seed", "variant")}
+    run |= {name: value for name, value in record["settings"].items() if name in SETTINGS}
+    run |= {**record["options"], "code_spread": record.get("code_spread")}
+    epochs = [(record.get("best_epoch"), record.get("validation_score"), record.get("scores", {}))]
+    if every_epoch:
+        curves = zip(record.get("validation_curve", []), record.get("curve", []), strict=True)
+        epochs = [(number, *curve) for number, curve in enumerate(curves, start=1)]
+    attacks = record["scoring"].get("attacks") or [{"norm": "", "beta": 0.0, "kind": ""}]
+    for epoch, validation_score, scores in epochs:
+        for place, attack in enumerate(attacks):
+            row = run | {"epoch": epoch, "validation_score": validation_score}
+            row |= {"norm": attack["norm"], "beta": attack["beta"], "attack": attack["kind"]}
+            for split, metrics in scores.items():
+                for metric, values in metrics.items():
+                    value = values[place if metric.startswith("adv_") else 0]
+                    yield row | {"split": split, "metric": metric, "value": value}

@@ -1,0 +1,102 @@
+"""A trial is a run described by names and numbers alone. A study is a list of trials."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from cari_lib.baselines import Baseline
+from cari_lib.checks import check_count
+from cari_lib.datasets import Dataset, load_dataset
+from cari_lib.evaluation import Attack
+from cari_lib.methods import Method
+
+__all__: list[str] = []
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What to measure on the test splits, besides the clean scores.
+
+    `dependence` adds distance correlations with the true factors. `every_epoch` keeps each epoch's
+    scores, and `on_training_rows` adds the split "train"; both exist to study bad protocols.
+    """
+
+    attacks: tuple[Attack, ...] = ()
+    dependence: bool = False
+    every_epoch: bool = False
+    on_training_rows: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The seed also draws the data's splits, and `options` go to `load_dataset`.
+
+    Trials compete for selection only within a `variant`, so it names an arm of an experiment.
+    """
+
+    dataset: str
+    method: Method | Baseline
+    seed: int = 0
+    scoring: Scoring = Scoring()
+    variant: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def stack_key(self) -> tuple[object, ...]:
+        return self.dataset, tuple(self.options.items()), self.method.stack_key()
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides the result, but for the data themselves, as it stands in a record."""
+        description = {
+            "dataset": self.dataset,
+            "options": dict(self.options),
+            "task": "",  # the held-out domain, for data sets that have several
+            "method": self.method.name,
+            "revision": self.method.revision,
+            "mode": self.method.mode,
+            "variant": self.variant,
+            "settings": {
+                setting.name: getattr(self.method, setting.name)
+                for setting in fields(self.method)
+                if setting.init
+            },
+            "scoring": {name: value for name, value in asdict(self.scoring).items() if value},
+            "seed": self.seed,
+        }
+        return json.loads(json.dumps(description, default=lambda number: number.item()))
+
+    def key(self, data: Dataset) -> str:
+        """A stored record stands in for this trial only if it has this key."""
+        text = json.dumps([self.describe(), data.digest], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def grid(
+    dataset: str,
+    methods: Iterable[Method | Baseline],
+    seeds: int,
+    scoring: Scoring | None = None,
+    variant: str = "",
+    **options: Any,
+) -> list[Trial]:
+    """Every method with each of the first `seeds` seeds."""
+    methods = list(methods)
+    return [
+        Trial(dataset, method, seed, scoring or Scoring(), variant, options)
+        for seed in range(check_count("seeds", seeds))
+        for method in methods
+    ]
+
+
+def load_data(trials: Iterable[Trial]) -> list[Dataset]:
+    """Each trial's data; trials on the same rows share one object."""
+    loaded: dict[object, Dataset] = {}
+
+    def load(trial: Trial) -> Dataset:
+        name = trial.dataset, trial.seed, tuple(trial.options.items())
+        if name not in loaded:
+            loaded[name] = load_dataset(trial.dataset, trial.seed, **trial.options)
+        return loaded[name]
+
+    return [load(trial) for trial in trials]

@@ -1,0 +1,57 @@
+"""Small data sets, and the bridge from a stacked run to the plain model."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from cari_lib.datasets import Dataset, Rows, Schema
+from cari_lib.methods import IB, RCVAE, Base, CaRI
+from cari_lib.reference import PlainCaRI
+
+METHODS = [Base, IB, RCVAE, CaRI]
+MODES = {"standard": {}, "2": {"beta": 0.4, "norm": "2"}, "inf": {"beta": 0.2, "norm": "inf"}}
+SMALL = {"hidden_size": 12, "code_size": 8, "batch_size": 32}
+
+
+def make_data(classes=2, id_counts=(), features=6, rows=200, seed=0):
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(classes, size=rows)
+    x = generator.normal(size=(rows, features)) + np.eye(classes, features)[labels] * 2
+    ids = generator.integers(np.array(id_counts, int), size=(rows, len(id_counts)))
+    ids[::2, :1] = labels[::2, None]  # so that ids alone say something
+    table = Rows(x.astype(np.float32), ids, labels)
+    half, rest = rows // 2, 3 * rows // 4
+    schema = Schema(features, id_counts, classes)
+    return Dataset("small", schema, table[:half], table[half:rest], {"iid": table[rest:]})
+
+
+@contextmanager
+def double_precision():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def plain_names(stacked, schema):
+    """Values of one run's parameters, under the names and in the shapes of the plain model."""
+    plain = {}
+    for name, values in stacked.items():
+        if name == "embedding.weight":
+            for column, table in enumerate(values.split(schema.id_counts)):
+                plain[f"embeddings.{column}.weight"] = table
+        else:
+            name = name.replace("first", "0").replace("second", "2")
+            plain[name] = values[:, 0] if name.endswith("bias") else values
+    return plain
+
+
+def plain_twin(networks, place, run):
+    model = PlainCaRI(run.method, run.data.schema)
+    weights = {name: values[place] for name, values in networks.named_parameters()}
+    model.load_state_dict(
+        plain_names(weights, run.data.schema) | {"prior_means": model.prior_means}
+    )
+    return model

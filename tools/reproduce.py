@@ -1,0 +1,86 @@
+"""Remake the stored results, by running the chapters that own them at the `paper` profile."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import papermill
+
+from cari_lib.datasets import MissingDataError, load_dataset
+from cari_lib.studies.cari_paper import CHAPTER_STUDIES, STUDIES
+
+ROOT = Path(__file__).resolve().parents[1]
+COVERED = {
+    chapter: list(dict.fromkeys(name for study in studies for name in STUDIES[study].seeds))
+    for chapter, studies in CHAPTER_STUDIES.items()
+}
+DATASETS = list(dict.fromkeys(name for names in COVERED.values() for name in names))
+
+
+def parse_options() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
+    parser = argparse.ArgumentParser(prog="make reproduce", description=__doc__)
+    parser.add_argument("--chapter", choices=list(COVERED))
+    parser.add_argument("--dataset", choices=DATASETS)
+    parser.add_argument("--fresh", choices=["0", "1"], default="0", help="1 retrains stored runs")
+    parser.add_argument(
+        "--workers", type=int, help="local processes; by default one a core, up to 8"
+    )
+    parser.add_argument("--scheduler", help="the address of a running Dask scheduler")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--records", help="a folder to use instead of data/results")
+    return parser, parser.parse_args()
+
+
+def fetch(names: list[str]) -> dict[str, str]:
+    """Download what may be downloaded. Returns why each of the others cannot be had."""
+    missing = {}
+    for name in names:
+        try:
+            load_dataset(name)
+        except MissingDataError as error:
+            missing[name] = str(error)
+    return missing
+
+
+def main() -> None:
+    parser, options = parse_options()
+    chapters = [options.chapter] if options.chapter else list(COVERED)
+    if options.dataset:
+        chapters = [chapter for chapter in chapters if options.dataset in COVERED[chapter]]
+        if not chapters:
+            parser.error(f"{options.chapter} covers {', '.join(COVERED[options.chapter])}")
+    wanted = [name for name in DATASETS if any(name in COVERED[chapter] for chapter in chapters)]
+    missing = fetch([options.dataset] if options.dataset else wanted)
+    if options.dataset in missing:
+        parser.error(missing[options.dataset])
+    if options.workers is None:
+        options.workers = 0 if options.scheduler else min(os.cpu_count() or 1, 8)
+
+    for chapter in chapters:
+        output = ROOT / "_build" / "reproduce" / chapter
+        output.mkdir(parents=True, exist_ok=True)
+        parameters = {
+            "profile": "paper",
+            "dataset": options.dataset,
+            "device": options.device,
+            "workers": options.workers,
+            "scheduler": options.scheduler,
+            "fresh": options.fresh == "1",
+            "records_dir": options.records,
+            "output_dir": str(output),
+        }
+        print(f"Running {chapter}; its notebook and tables go to {output}", flush=True)
+        papermill.execute_notebook(
+            ROOT / "chapters" / f"{chapter}.ipynb",
+            output / f"{chapter}.ipynb",
+            parameters,
+            progress_bar=False,
+            stderr_file=sys.stderr,  # the studies' own progress bars
+        )
+    for name, reason in missing.items():
+        print(f"Skipped {name} for lack of data: {reason}")
+
+
+if __name__ == "__main__":
+    main()
