@@ -1,0 +1,30 @@
+format: jb-book
+root: chapters/00_intro
+parts:
+  - caption: Foundations
+    chapters:
+      - file: chapters/01_causal_models
+      - file: chapters/02_minimal_sufficient_causes
+      - file: chapters/03_attacks
+  - caption: CaRI
+    chapters:
+      - file: chapters/04_cari
+      - file: chapters/05_generalisation
+      - file: chapters/06_benchmarks
+      - file: chapters/07_representations
+  - caption: CSG
+    chapters:
+      - file: chapters/09_csg_theory
+  - caption: Verdicts
+    chapters:
+      - file: chapters/14_scorecard
+  - caption: Manual
+    chapters:
+      - file: docs/notation
+      - file: docs/data
+      - file: docs/library
+      - file: docs/reproducing
+      - file: docs/records
+      - file: docs/speed
+      - file: docs/writing
+      - file: docs/references

@@ -1,0 +1,45 @@
+"""Result rows as figures: means with 95% intervals, in each method's own colour and marker."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cari_lib.book.style import GREY, METHOD_STYLES
+from cari_lib.studies import summarise
+
+__all__: list[str] = []
+
+
+def draw_dots(ax: Axes, rows: pd.DataFrame) -> None:
+    """One line for each method and mode, with a tick for each seed. Standard mode is hollow."""
+    groups = dict(list(rows.groupby(["method", "mode"])))
+    lines = [
+        (m, mode) for m in METHOD_STYLES for mode in ("standard", "robust") if (m, mode) in groups
+    ]
+    for place, (method, mode) in enumerate(lines):
+        _, colour, marker = METHOD_STYLES[method]
+        seeds = groups[method, mode]
+        summary = summarise(seeds, ["method"]).iloc[0]
+        ax.plot(seeds["value"], [place] * len(seeds), "|", color=colour, alpha=0.4)
+        ax.plot([summary["low"], summary["high"]], [place, place], color=colour, linewidth=1.2)
+        fill = colour if mode == "robust" else "white"
+        ax.plot(summary["mean"], place, marker, color=colour, markerfacecolor=fill)
+    labels = [METHOD_STYLES[m][0] + (", robust" if mode == "robust" else "") for m, mode in lines]
+    ax.set_yticks(range(len(lines)), labels)
+    ax.set_ylim(len(lines) - 0.5, -0.5)
+
+
+def draw_curves(ax: Axes, rows: pd.DataFrame, x: str) -> None:
+    """Each method's mean against the column `x`, with a band."""
+    summary = summarise(rows, ["method", x])
+    for method, (name, colour, marker) in METHOD_STYLES.items():
+        curve = summary[summary["method"] == method]
+        if len(curve):
+            point = marker if len(curve) <= 12 else None
+            ax.plot(curve[x], curve["mean"], marker=point, color=colour, label=name, markersize=4)
+            ax.fill_between(curve[x], curve["low"], curve["high"], color=colour, alpha=0.15, lw=0)
+
+
+def draw_chance(ax: Axes, level: float = 0.5, vertical: bool = False) -> None:
+    (ax.axvline if vertical else ax.axhline)(
+        level, color=GREY, linestyle=":", linewidth=1, zorder=0
+    )
