@@ -95,8 +95,8 @@ show_figure(
 # | CSG-ind | the independent prior $p^\perp = p(s)\,p(v)$ | the same |
 # | CSG-DA | a prior fitted to the test domain | unlabelled test inputs as well |
 #
-# Our running example has one number for each factor. Both are standard normal, with correlation
-# $\rho$ in training and $\tilde\rho$ at test time, and
+# Our running example has one number for each factor. They are jointly normal with mean 0 and
+# variance 1, and correlation $\rho$ in training and $\tilde\rho$ at test time, and
 #
 # $$
 # \begin{aligned}
@@ -129,12 +129,13 @@ say(f"""With $\\rho = {rho}$ and $\\sigma^2 = {noise}$, the best prediction in t
 #
 # ## One bound behind three objectives
 #
-# We would like to maximise $\ln p(x, y)$, which is an intractable integral over $z$. The usual ELBO
-# needs an encoder that sees both $x$ and $y$, and such an encoder is of no use for prediction.
+# We would like to maximise $\ln p(x, y)$, which is an intractable integral over $z$. The usual ELBO,
+# $\mathbb{E}_{q_y} \ln [\, p(z, x, y) / q_y(z) \,]$, needs an encoder $q_y$ that sees both $x$ and
+# $y$. Such an encoder is of no use for prediction.
 #
 # CSG keeps one encoder $q(z \mid x)$, meant for the *test* domain, and builds the other from it by
 # reweighting. One factor brings in the label. The other, $w = p(z) / \tilde p(z)$, exchanges the test
-# prior for the training prior:
+# prior for the training prior. The denominator $\pi$ makes the result a density:
 #
 # $$
 # \begin{aligned}
@@ -220,7 +221,7 @@ bounds, gaps, tight = np.transpose(
 )
 check(
     "The training bound",
-    np.allclose([bounds + gaps, tight], bits.log_evidence),
+    np.allclose([bounds + gaps, tight], bits.log_evidence) and gaps.min() > 0,
     f"""The three bounds are {bounds[0]:.4f}, {bounds[1]:.4f} and {bounds[2]:.4f}. The largest
     distance of a bound plus its divergence from $\\ln p(x, y) = {bits.log_evidence:.4f}$ is
     {abs(bounds + gaps - bits.log_evidence).max():.0e}, and that of a bound at its test posterior
@@ -232,7 +233,8 @@ check(
 # ### How many samples?
 #
 # In practice the expectations are replaced by averages over draws from the encoder. For an ordinary
-# ELBO one draw is enough. Here it is not, because $\pi$ sits inside a logarithm and a denominator.
+# ELBO even one draw gives an unbiased estimate. Here it does not, because $\pi$ sits inside a
+# logarithm and a denominator.
 #
 # :::{prf:proposition} The sampled bound
 # :label: prop-csg-samples
@@ -297,7 +299,7 @@ check(
     "The sampled bound, with shared draws",
     np.ptp(means.loc[1]) < 1e-12
     and means.max(axis=None) < bits.log_evidence
-    and (abs(means - bounds).diff().dropna() < 0).all(axis=None),
+    and (abs(means.loc[24] - bounds) < abs(means.loc[1] - bounds) / 10).all(),
     f"""With one draw the three objectives differ by {np.ptp(means.loc[1]):.0e}. With 24 each is
     within {abs(means.loc[24] - bounds).max():.3f} of its own bound. The largest mean is
     {means.max(axis=None):.4f}, against $\\ln p(x, y) = {bits.log_evidence:.4f}$.""",
@@ -345,13 +347,18 @@ check(
 # *sometimes* seen in the snow, and a model that mixes snow into $s$ gets those pictures wrong.
 #
 # No density on all of $\mathbb{R}^d$ has a bounded logarithm, so we read that condition as "the prior
-# is positive everywhere". Two further conditions are needed, and a small example shows each.
+# is positive everywhere". Two more conditions have to be spelt out, and a small example shows
+# the need for each.
 #
 # ### Two models that fit and do not identify
 #
 # First, a model can be wrong about how much of the input is noise. We fit the running example twice
-# from its covariance alone, once with the true noise and once with less. The *leak* is how far
-# $\Phi_s$ moves when $v$ moves by one unit.
+# from its covariance alone: subtract the assumed noise from the covariance of $x$, and call the
+# regression of $y$ on what remains $s$. One fit assumes the true noise. The other, the *twin*, assumes
+# less.
+#
+# A model's *leak* is how far $\Phi_s$ moves when $v$ moves by one unit. The claim under test is that a
+# model with the true covariance has no leak.
 
 # %%
 fitted = GaussianCSG.fit(truth.covariance, noise_variance=noise)
@@ -386,7 +393,8 @@ check(
 )
 
 # %% [markdown]
-# The same swap works for a prior that is uniform on a cube, whose logarithm really is bounded.
+# The swap uses only the symmetry of the prior. So it also works for a prior that is uniform on a cube,
+# which meets the poster's condition to the letter: its logarithm is bounded on its support.
 #
 # The argument has two steps, and each example breaks one. We *remove the noise*, to learn the
 # expected label of each noiseless image: that needs both models to remove the same noise. Then we
@@ -471,19 +479,23 @@ models = [
 fits = [GaussianCSG.fit(model.covariance, model.noise_variance) for model in models]
 worst_leak = max(fit.leak(model) for fit, model in zip(fits, models, strict=True))
 check(
-    "Identifiability, with shared noise and injective $g$",
+    "Identifiability, with shared noise and injective $g_\\theta$",
     worst_leak < 1e-6,
     f"The largest leak in {len(models)} random models is {worst_leak:.0e}.",
 )
 
 # %% [markdown]
-# Assumption 4 is a strong one for classifiers. The probabilities of $K$ classes have $K - 1$ degrees
-# of freedom, and no continuous map into fewer dimensions is injective. With two classes, the theorem
+# Assumption 4 is about the *learned* model. If the true $g$ is injective too, {eq}`eq-csg-same-label`
+# shows that nothing is lost either: the learned $s$ is a one-to-one recoding of the true one.
+#
+# It is a strong assumption for classifiers. The probabilities of $K$ classes have $K - 1$ degrees of
+# freedom, and no continuous map into fewer dimensions is injective. With two classes, the theorem
 # covers only a one-dimensional $s$. Fortunately the results on prediction below do not need it.
 #
 # ### When the noise is only small
 #
-# The poster's other route lets the noise tend to zero. The running example shows what that buys: a
+# The poster's other route lets the noise tend to zero. The theorem covers the limit itself, where
+# neither model has any noise. We follow the approach to that limit in the running example only, where a
 # mistake about a small noise is a small mistake.
 #
 # :::{prf:proposition} The leak under a mistaken noise
@@ -525,20 +537,24 @@ missed = np.array([0.2, 0.02, 0.002])
 leaks = [GaussianCSG.fit(truth.covariance, noise - eta).leak(truth) for eta in missed]
 check(
     "The leak under a mistaken noise",
-    np.allclose(leaks, missed * rho / ((1 + missed) ** 2 - rho**2)),
+    np.allclose(leaks, missed * rho / ((1 + missed) ** 2 - rho**2))
+    and max(leaks) <= noise * rho / (1 - rho**2),
     "At $\\eta$ = {}, {} and {} the fits leak {:.4f}, {:.4f} and {:.4f}.".format(*missed, *leaks),
 )
 
 # %% [markdown]
-# The bound grows without limit as $\lvert\rho\rvert \to 1$. The rarer the huskies in the snow, the
-# better we must know the noise.
+# For a fixed $\rho$, the leak vanishes with the noise. But for a fixed $\eta > 0$, it tends to
+# $1 / (2 + \eta)$ as $\lvert\rho\rvert \to 1$: about a half, however small the mistake. The rarer the
+# huskies in the snow, the better we must know the noise.
 #
 # ### What identification does not say
 #
 # The theorem assumes that the world *is* a CSG, in which nothing in $x$ is an effect of the label.
 # The data cannot confirm that: see {prf:ref}`thm-no-free-causes` in
-# [the chapter on minimal sufficient causes](02_minimal_sufficient_causes.ipynb). Take the chain
-# $\mathrm{pa} \to y \to \mathrm{dc}$ with unit noises, and fit a CSG to $x = (\mathrm{pa}, \mathrm{dc})$.
+# [the chapter on minimal sufficient causes](02_minimal_sufficient_causes.ipynb). Let a parent
+# cause the label and the label a descendant, $\mathrm{pa} \to y \to \mathrm{dc}$, each adding unit
+# noise. A CSG fits $x = (\mathrm{pa}, \mathrm{dc})$ all the same, by taking the effect for part of the
+# cause.
 
 # %%
 chain = np.array([[1, 0, 0], [1, 1, 1], [1, 1, 0]])  # pa, dc and y as sums of three noises
@@ -563,8 +579,15 @@ say(f"""The fit misses the covariance by {abs(misled.covariance - chain @ chain.
 #
 # Without noise, $x$ would reveal $z$, the prior would play no part, and the error would be zero. With
 # a little noise, inference starts at $f^{-1}(x)$ and moves uphill on the log prior, by a step of
-# order $\sigma^2$. Two priors therefore disagree by about $\sigma^2$ times the difference of their
-# *slopes*. The mean square of that difference is the **Fisher divergence**,
+# order $\sigma^2$. For example, if $f$ is the identity and the noise Gaussian, the log posterior is
+# $\ln p(z) - \lVert x - z \rVert^2 / 2\sigma^2$ plus a constant. Its gradient is zero where
+#
+# $$
+# z = x + \sigma^2\, \nabla \ln p(z).
+# $$
+#
+# Two priors therefore disagree by about $\sigma^2$ times the difference of their *slopes*. The mean
+# square of that difference is the **Fisher divergence**,
 #
 # $$
 # D_F(\tilde p \,\Vert\, p) = \mathbb{E}_{\tilde p}
@@ -572,7 +595,7 @@ say(f"""The fit misses the covariance by {abs(misled.covariance - chain @ chain.
 # $$
 #
 # This is the authors' insight. As the poster states it, their out-of-distribution (OOD)
-# generalisation theorem is
+# generalisation theorem says that a CSG which identifies the semantic factor has
 #
 # $$
 # \mathrm{Err} \le C\, \sigma^4\, D_F(\tilde p \,\Vert\, p).
@@ -580,9 +603,10 @@ say(f"""The fit misses the covariance by {abs(misled.covariance - chain @ chain.
 #
 # ### A shift that slopes cannot see
 #
-# The poster does not say what $C$ depends on. The argument above suggests the slopes of $f$ and $g$
-# alone, and $C = 1$ when $x = s + \varepsilon$ and $y = s$. Let us try that with two clusters of $s$,
-# equally common in training and nine to one at test time. We need no $v$.
+# The poster does not say what $C$ depends on, or whether the noise must be small. The argument
+# above suggests a $C$ set by the slopes of $f$ and $g$ alone, and $C = 1$ when $x = s + \varepsilon$
+# and $y = s$. Let us try that with two clusters of $s$, equally common in training and nine to one at
+# test time. We need no $v$.
 
 
 # %%
@@ -622,9 +646,17 @@ check(
 # in the valley, where almost no data lie, and the Fisher divergence is tiny. Yet a noisy input could
 # have come from either cluster, and then their shares matter a great deal.
 #
+# A larger $C$ would not help. As the centres move apart, the divergence dies away like the tail of a
+# cluster, and the error only like the much wider tail of a cluster plus noise.
+#
 # The step that breaks is "inference moves a little way uphill". It is true when the posterior is one
 # narrow bump. In a valley the log prior curves upwards, and if it does so faster than the noise's log
 # density curves down, the posterior can split in two. So we must limit that curvature.
+#
+# Call its largest value $\kappa$, which is negative for a Gaussian prior. The noise curves down by
+# $1 / \sigma^2$, so the posterior is one bump if $\kappa \sigma^2 < 1$. Another distribution whose
+# slopes are close to such a bump's must lie close to it, and so give a similar prediction. That is the
+# whole proof.
 #
 # ### The theorem
 #
@@ -680,8 +712,9 @@ check(
 # \end{aligned}
 # $$
 #
-# The Gaussian factor gives both finite second moments. By assumption 4, the Hessian of $-\ln \mu$ is
-# at least $\alpha\, \mathrm{Id}$, with $\alpha = (1 - \kappa \sigma^2) / \sigma^2 > 0$.
+# The Gaussian factor times $\lVert u \rVert^2$ is bounded, so both have finite second moments, and the
+# Lipschitz $g$ has a mean under each. By assumption 4, the Hessian of $-\ln \mu$ is at least
+# $\alpha\, \mathrm{Id}$, with $\alpha = (1 - \kappa \sigma^2) / \sigma^2 > 0$.
 #
 # **The posteriors differ as the priors do.** In $\nu / \mu$ the Gaussian factor cancels, and so does
 # the Jacobian determinant of $f^{-1}$. What remains is a constant times $\tilde p(z) / p(z)$ at
@@ -715,9 +748,9 @@ check(
 #
 # Under these assumptions the poster's inequality is true, with a constant that depends on the
 # training prior. If $f(z)$ has a log-concave density, such as a Gaussian, we may take $\kappa = 0$,
-# and $C = B_g^2 B^4$ works
-# at every noise level. For any other prior of bounded curvature, that is the limit of $C$ as the
-# noise vanishes. No smaller constant will do in general ({ref}`ex-csg-sharp`).
+# and $C = B_g^2 B^4$ works at every noise level. For any other prior of bounded curvature, that is the
+# limit of $C$ as the noise vanishes. The theorem's constant cannot be improved in general
+# ({ref}`ex-csg-sharp`).
 
 # %%
 noises = np.geomspace(1e-3, 10, 25)
@@ -761,15 +794,20 @@ show_figure(
 )
 
 # %% [markdown]
-# Notice that the theorem never uses identification. Any predictor that learns the training regression
-# exactly has this error, whether or not it has latent factors. What a CSG adds is a prior that can be
-# *replaced* while the mechanisms stay. The last two results do that.
+# Notice that the theorem never uses identification. Read in the true model's coordinates, it bounds
+# the error of any predictor that learns the training regression exactly, whether or not that predictor
+# has latent factors. (In other coordinates $B$, $B_g$ and $D_F$ change, and the error does not.)
+#
+# What a CSG adds is a prior that can be *replaced* while the mechanisms stay. The last two results do
+# that.
 #
 # ## Is the independent prior safer?
 #
 # If we know nothing about the test domain, it seems wise to forget the link between animal and snow.
 # {prf:ref}`thm-csg-ood` applies to any prior that meets its assumptions, so CSG-ind's bound has
-# $D_F(\tilde p \,\Vert\, p^\perp)$ where CSG's has $D_F(\tilde p \,\Vert\, p)$.
+# $D_F(\tilde p \,\Vert\, p^\perp)$ where CSG's has $D_F(\tilde p \,\Vert\, p)$. Like the poster,
+# we compare the two with one constant $C$. For Gaussian priors and a linear $f$, $\kappa = 0$ serves
+# both.
 #
 # As the poster states it, $p^\perp$ has the larger support, hence the smaller divergence, hence the
 # smaller bound. The smallest counterexample is no shift at all: if $\tilde p = p$, CSG's bound is
@@ -788,10 +826,14 @@ check(
 )
 
 # %% [markdown]
-# The step that breaks is the one from support to divergence. Both priors here are positive
-# everywhere, so their supports are equal. The independent prior is more *spread out*, which helps
-# with scenes that were rare in training and hurts with those that were common. It is insurance, and
-# for Gaussians we can say exactly when it pays.
+# The argument does cover a real case. If the test domain holds scenes that $p$ rules out and
+# $p^\perp$ allows, CSG has no bound at all, while CSG-ind may have one.
+#
+# The step that breaks is from support to divergence in general. The divergence compares slopes where
+# the test data lie, and support anywhere else earns nothing. Here, indeed, both priors are positive
+# everywhere. The independent prior is only more *spread out*, which helps with scenes that were rare in
+# training and hurts with those that were common. It is insurance, and for Gaussians we can say exactly
+# when it pays.
 #
 # :::{prf:theorem} When the independent prior has the smaller bound
 # :label: thm-csg-independent
@@ -850,9 +892,8 @@ check(
 # so that $D_0 / (D_0 + D_1) = (1 + \rho^2) / 2$.
 # :::
 #
-# When $f$ is linear, $\kappa = 0$ serves both priors, so the smaller divergence is the smaller bound.
-# The authors' advice is then sound in a precise sense. In the running example, the independent prior
-# has the smaller bound whenever at most half of the correlation survives. And since the difference is
+# So the authors' advice is sound in a precise sense. In the running example, the independent prior has
+# the smaller bound whenever at most half of the correlation survives. And since the difference is
 # affine in $\tau$, it wins on average if the correlation is as likely to be reversed as to be kept.
 
 # %%
@@ -923,8 +964,10 @@ check(
 # ## Adapting with unlabelled data
 #
 # With inputs from the test domain, we need not guess its prior. Freeze the mechanisms, and fit a new
-# prior until the model reproduces the test inputs. The poster's last theorem says that the
-# predictions are then exactly right, although no test label was seen.
+# prior until the model reproduces the test inputs. As the poster states it, a model that identifies
+# the semantic factor then finds the test prior, in its own coordinates, and predicts exactly right,
+# although no test label was seen. What the proof needs from identification is the shared noise and
+# {eq}`eq-csg-same-label`, so we assume just enough for those.
 #
 # :::{prf:theorem} Domain adaptation
 # :label: thm-csg-adaptation
@@ -946,13 +989,13 @@ check(
 # :class: dropdown
 #
 # Let $\tilde P$ and $\tilde P_\theta$ be the distributions of the noiseless input $u$ in the test
-# domain and in the adapted model. By assumption 3, their characteristic functions agree after
-# multiplication by that of the shared noise. That factor is non-zero on a dense set, and
-# characteristic functions are continuous, so $\tilde P = \tilde P_\theta$. Applying $f_\theta^{-1}$
-# shows that $\Phi$ carries $\tilde p$ to $\tilde p_\theta$.
+# domain and in the adapted model. The two give one distribution of $x$, so their characteristic
+# functions agree after multiplication by that of the shared noise. That factor is non-zero on a dense
+# set, and characteristic functions are continuous, so $\tilde P = \tilde P_\theta$. Applying
+# $f_\theta^{-1}$ shows that $\Phi$ carries $\tilde p$ to $\tilde p_\theta$.
 #
 # The noise is independent of $u$, so the pair $(u, x)$ also has one distribution in both models.
-# Since it is independent of $(u, y)$, the true prediction is the mean of $G(u)$ given $x$, where
+# As the noise is independent of $(u, y)$, the true prediction is the mean of $G(u)$ given $x$, where
 # $G(u)$ is $g$ applied to the semantic part of $f^{-1}(u)$. The adapted model's is the mean of
 # $G_\theta(u)$ given $x$. By {eq}`eq-csg-same-label`, $G_\theta = G$ at *every* point, including
 # those that were rare in training. The two conditional means are therefore equal almost surely.
@@ -964,17 +1007,18 @@ check(
 
 # %%
 tests = [model.with_prior(random_prior()) for model in models]
-before, after = np.transpose(
-    [
-        [fit.error(test), fit.adapted(test.input_covariance).error(test)]
-        for fit, test in zip(fits, tests, strict=True)
-    ]
-)
+before, after, priors_agree = [], [], []
+for fit, test in zip(fits, tests, strict=True):
+    refit, phi = fit.adapted(test.input_covariance), fit.latent_map(test)
+    before.append(fit.error(test))
+    after.append(refit.error(test))
+    priors_agree.append(np.allclose(refit.prior, phi @ test.prior @ phi.T))
 check(
-    "Domain adaptation",
-    after.max() < 1e-12,
-    f"""In {len(tests)} random models the median error before adapting is {np.median(before):.3f}.
-    The largest error afterwards is {after.max():.0e}.""",
+    "Domain adaptation, with shared noise",
+    max(after) < 1e-12 and all(priors_agree),
+    f"""In {sum(priors_agree)} of {len(tests)} random models, $\\Phi$ carries the test prior to the
+    adapted one. The median error before adapting is {np.median(before):.3f}, and the largest
+    afterwards is {max(after):.0e}.""",
     source="poster",
 )
 
@@ -993,6 +1037,16 @@ check(
 # The twin matches the labelled training data and the unlabelled test data perfectly, and still reads
 # the snow the wrong way round. Nothing that it can observe would warn it.
 #
+# That twin leaks $v$ into $s$, so the poster promises nothing for it. But having no leak is not enough.
+# By {prf:ref}`prop-csg-leak`, a twin trained at $\rho = 0$ has none, yet the wrong noise misleads it.
+
+# %%
+uncorrelated = truth.with_prior(np.eye(2))
+sealed_twin = GaussianCSG.fit(uncorrelated.covariance, twin.noise_variance)
+sealed_error = sealed_twin.adapted(reversed_domain.input_covariance).error(reversed_domain)
+say(f"Its leak is {sealed_twin.leak(uncorrelated):g}, and its adapted error {sealed_error:.3f}.")
+
+# %% [markdown]
 # ## Summary
 
 # %% tags=["hide-input"]
@@ -1016,8 +1070,8 @@ show_table(
 #   leans on $v$.
 # - The three objectives are one ELBO with a reweighted encoder. With one draw the test prior
 #   cancels; with several, they must be shared for the estimate to stay a bound.
-# - One domain identifies $s$ if the noise is known and the label tells all values of $s$ apart. It
-#   does not identify $v$, nor show that the world is a CSG.
+# - One domain identifies $s$ if every scene can occur, the noise is known, and the label tells all
+#   values of the model's $s$ apart. It does not identify $v$, nor show that the world is a CSG.
 # - The error in a new domain is at most of order $\sigma^4 D_F$, as long as the noise is too small to
 #   bridge the valleys of the prior.
 # - The independent prior is insurance against large shifts. A prior fitted to unlabelled test inputs
@@ -1100,7 +1154,7 @@ safest = choices[errors.max(axis=1).argmin()]
 safest_positive = choices[errors[:, choices > -1e-9].max(axis=1).argmin()]
 assert abs(safest) < 1e-9 < safest_positive
 say(f"""The safest correlation is {safest:z.2f} in the first case, and {safest_positive:.2f} in the
-    second. Independence is the right guess when the sign is unknown.""")
+    second. Here independence is the right guess when the sign is unknown.""")
 
 # %% [markdown] tags=["solution"]
 # :::{solution-end}
@@ -1170,3 +1224,4 @@ assert np.allclose(residual.independent().coefficients, truth.coefficients)
 assert np.median(before) > 1e-3 and adapted.error(reversed_domain) < 1e-12
 assert np.allclose(adapted_twin.input_covariance, reversed_domain.input_covariance)
 assert adapted_twin.coefficients[1] > 0
+assert sealed_twin.leak(uncorrelated) < 1e-12 and sealed_error > 1e-3

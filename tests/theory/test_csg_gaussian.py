@@ -81,6 +81,11 @@ def test_leak_follows_the_mistake_in_the_noise(seed):
     assert leak < missed * abs(rho) / (1 - rho**2)
 
 
+def test_near_perfect_correlation_turns_a_small_mistake_into_a_leak_of_a_half():
+    truth = GaussianCSG(unit_covariance(1 - 1e-8), 0.25, 0.1)
+    assert GaussianCSG.fit(truth.covariance, 0.24).leak(truth) == close(1 / 2.01, 1e-5)
+
+
 @pytest.mark.parametrize("recoding", [[[1, 0, 0], [0, 1, 1], [0, 0, 1]], np.eye(3)[[0, 2, 1]]])
 def test_a_coordinate_that_the_label_ignores_can_hold_the_variation(recoding):
     truth = GaussianCSG(np.eye(3), 0.25, 0.1, readout=[1, 0])
@@ -190,6 +195,17 @@ def test_adaptation_is_exact_with_the_right_noise_only(seed):
     forward = right.latent_map(truth)
     assert right.prior == close(forward @ test.prior @ forward.T)
     assert right.error(test) < 1e-15 and wrong.error(test) > 1e-7
+
+
+def test_no_leak_is_not_enough_for_adaptation_if_the_noise_is_wrong():
+    truth = TRUTH.with_prior(np.eye(2))
+    twin = GaussianCSG.fit(truth.covariance, 0.05)
+    assert twin.leak(truth) == close(0)
+    # Its s is u_1 / 1.2, and it removes 0.05 of noise from inputs of covariance [[1.25, 0.8], ...].
+    denoised = [1, 0] - 0.05 * np.array([1.25, -0.8]) / (1.25**2 - 0.8**2)
+    adapted = twin.adapted(TRUTH.input_covariance)
+    assert adapted.coefficients == close(denoised / 1.2)
+    assert adapted.error(TRUTH) > 0.01
 
 
 @pytest.mark.parametrize(
