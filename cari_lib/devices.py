@@ -1,5 +1,7 @@
 """Choosing the device, and keeping the CPU fast and repeatable."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -38,6 +40,10 @@ def one_thread() -> Iterator[None]:
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's memory back to the system, only to fault it in again.
 
-    It keeps twice the size of the largest block that it has seen freed, for blocks below 32 MB.
+    That costs a fifth of a step in a plain process, and half in a Dask worker, whose allocator is
+    told to hand back everything. The setting holds for the whole process.
     """
-    torch.empty(31 << 20, dtype=torch.uint8)
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
+        for option, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)

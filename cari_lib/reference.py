@@ -85,21 +85,25 @@ class PlainCaRI(nn.Module):
         independent_pairs = log_p.mean(dim=0)[y].mean()  # every code with every label
         return true_pairs - independent_pairs
 
+    def negative_term(self, z_bar: Tensor, y: Tensor) -> Tensor:
+        estimate = self.club(z_bar, y).clamp(min=0)  # information is never negative
+        critic_loss = F.cross_entropy(self.critic(z_bar.detach()), y)  # trains the critic alone
+        return self.settings.club_weight * estimate + critic_loss
+
+    def shift_penalty(self, shift: Tensor) -> Tensor:
+        return (shift.square() - self.settings.shift_target).square().mean()
+
     def loss(self, features: Tensor, ids: Tensor, y: Tensor, noise: Tensor) -> Tensor:
-        settings = self.settings
         x = self.embed(features, ids)
         mean, log_std = self.encode(x)
         z = mean + log_std.exp() * noise
 
         loss = F.cross_entropy(self.head(self.attack(self.head, z, y, sign=1)), y)
-        if settings.kl_weight > 0:
-            loss = loss + settings.kl_weight * self.kl(mean, log_std, y)
-        if settings.club_weight > 0:
+        if self.settings.kl_weight > 0:
+            loss = loss + self.settings.kl_weight * self.kl(mean, log_std, y)
+        if self.settings.club_weight > 0:
             shift = self.intervention(x)
-            z_bar = z + shift
-            loss = loss + settings.club_weight * self.club(z_bar, y).clamp(min=0)
-            loss = loss + (shift.square() - settings.shift_target).square().mean()
-            loss = loss + F.cross_entropy(self.critic(z_bar.detach()), y)  # trains the critic alone
+            loss = loss + self.negative_term(z + shift, y) + self.shift_penalty(shift)
         return loss
 
 
