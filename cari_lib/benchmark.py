@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from cari_lib.attacks import NORMS
 from cari_lib.datasets.dataset import Dataset, Rows, Schema
@@ -74,10 +75,14 @@ def matmul_rate(device: torch.device) -> float:
 
 def operations_per_row(run: Run) -> float:
     """What the trainer spends in matrix products, counted as it runs."""
-    with torch.profiler.profile(with_flops=True) as profile:
+
+    def product(_: torch.Size, left: torch.Size, right: torch.Size, **__: object) -> int:
+        return 2 * left.numel() * right[-1]
+
+    in_place = {torch.ops.aten.baddbmm_: product}  # the one product that the counter does not know
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
         train([run], device="cpu", progress=False)
-    products = (event for event in profile.events() if "mm" in event.name)
-    return sum(event.flops or 0 for event in products) / len(run.data.train)
+    return counter.get_total_flops() / len(run.data.train)
 
 
 def compare(device: torch.device, norm: str, rounds: int, epochs: int) -> dict[str, float]:

@@ -40,8 +40,8 @@ def one_thread() -> Iterator[None]:
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's memory back to the system, only to fault it in again.
 
-    That costs a fifth of a step in a plain process, and half in a Dask worker, whose allocator is
-    told to hand back everything. The setting holds for the whole process.
+    A Dask worker suffers most, as its allocator is told to hand back everything. The setting holds
+    for the whole process.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h

@@ -1,5 +1,7 @@
 """Result rows as figures: means with 95% intervals, in each method's own colour and marker."""
 
+from itertools import product
+
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -9,13 +11,17 @@ from cari_lib.studies import summarise
 __all__: list[str] = []
 
 
-def draw_dots(ax: Axes, rows: pd.DataFrame) -> None:
-    """One line for each method and mode, with a tick for each seed. Standard mode is hollow."""
+def draw_dots(ax: Axes, rows: pd.DataFrame, like: pd.DataFrame | None = None) -> None:
+    """One line for each method and mode, with a tick for each seed. Standard mode is hollow.
+
+    Panels that share their lines take them from `like`, and leave empty those that they lack.
+    """
     groups = dict(list(rows.groupby(["method", "mode"])))
-    lines = [
-        (m, mode) for m in METHOD_STYLES for mode in ("standard", "robust") if (m, mode) in groups
-    ]
+    present = (rows if like is None else like).groupby(["method", "mode"]).groups
+    lines = [line for line in product(METHOD_STYLES, ("standard", "robust")) if line in present]
     for place, (method, mode) in enumerate(lines):
+        if (method, mode) not in groups:
+            continue
         _, colour, marker = METHOD_STYLES[method]
         seeds = groups[method, mode]
         summary = summarise(seeds, ["method"]).iloc[0]

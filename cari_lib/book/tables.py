@@ -49,8 +49,8 @@ def with_interval(summary: Mapping[str, float], signed: bool = False) -> str:
 
 
 def in_words(difference: Mapping[str, float]) -> str:
-    """A row of `paired_difference`, as the middle of "A scores ... B"."""
-    words = {1: "higher than", -1: "lower than", 0: "not clearly differently from"}
+    """A row of `paired_difference`, as the middle of "A is ... B"."""
+    words = {1: "higher than", -1: "lower than", 0: "not clearly different from"}
     return words[int(difference["sign"])]
 
 

@@ -1,0 +1,117 @@
+"""Chapters as people run them: through papermill, with good and bad parameters."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from generated_data import write_yahoo
+
+from cari_lib.book.parameters import begin_chapter, refuse_unknown_parameters
+from cari_lib.studies import read_records
+
+ROOT = Path(__file__).parents[1]
+
+
+def papermill(folder, chapter="04_cari", **parameters):
+    """Run a chapter at the quick profile, with `folder` as its only source of data."""
+    command = [sys.executable, "-m", "papermill", f"chapters/{chapter}.ipynb", folder / "out.ipynb"]
+    for name, value in {"profile": "quick", "output_dir": folder / "out", **parameters}.items():
+        command += ["-p", name, str(value)]
+    environment = os.environ | {"CARI_DATA": str(folder), "XDG_CACHE_HOME": str(folder / "cache")}
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+
+def prose(folder):
+    cells = nbformat.read(folder / "out.ipynb", 4).cells
+    outputs = (output.get("data", {}) for cell in cells for output in cell.get("outputs", []))
+    return " ".join(" ".join(data.get("text/markdown", "") for data in outputs).split())
+
+
+def test_a_misspelt_parameter_is_refused_with_the_known_ones():
+    declared = "dataset = None  # seeds = 3\nprofile = None"
+    refuse_unknown_parameters([declared, '# Parameters\ndataset = "a = b"\n'])
+    with pytest.raises(ValueError, match="unknown parameter 'seeds'; choose from dataset, profile"):
+        refuse_unknown_parameters([declared, "# Parameters\nseeds = 2\n"])
+
+
+def test_the_profile_comes_from_the_parameter_then_the_environment(monkeypatch):
+    monkeypatch.setenv("CARI_PROFILE", "quick")
+    assert (begin_chapter("paper"), begin_chapter(None)) == ("paper", "quick")
+    monkeypatch.delenv("CARI_PROFILE")
+    assert begin_chapter(None) == "book"
+    with pytest.raises(ValueError, match="choose from quick, book, paper"):
+        begin_chapter("fast")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"datset": "coat"}, "unknown parameter 'datset'; choose from dataset,"),
+        ({"dataset": "coats"}, "unknown data set 'coats'; choose from coat,"),
+        ({"seeds": 0}, "seeds must be a whole number of at least 1"),
+        ({"kl_weight": -1}, "kl_weight must be a finite number of at least 0"),
+        ({"device": "cuda:99"}, "no device 'cuda:99'; choose from auto, cpu"),
+        ({"dataset": "yahoo"}, "ydata-ymusic-rating-study-v1_0-train.txt"),
+    ],
+)
+def test_bad_input_stops_the_run_before_training(tmp_path, parameters, message):
+    done = papermill(tmp_path, **parameters)
+    assert done.returncode == 1 and message in done.stderr
+    assert 'Exception encountered at "In [3]"' in done.stderr  # the cell after the parameters
+
+
+@pytest.mark.slow
+def test_cari_runs_on_a_copy_of_yahoo_and_its_prose_matches_its_numbers(tmp_path):
+    write_yahoo(tmp_path)
+    done = papermill(tmp_path, dataset="yahoo")
+    assert done.returncode == 0, done.stderr
+    rows = pd.read_csv(tmp_path / "out" / "results.csv")
+    assert set(rows["method"]) == {"base", "ib", "r-cvae", "cari", "logistic", "majority"}
+    assert set(rows["dataset"]) == {"yahoo"} and rows["value"].between(0, 1).all()
+    assert all(record["warnings"] for record in read_records(tmp_path / "out" / "records"))
+    cell = "method == 'cari' and mode == 'robust' and norm == 2 and split == 'ood'"
+    mean = rows.query(f"{cell} and metric == 'balanced_accuracy'")["value"].mean()
+    assert f"the paper reports 0.624, and our balanced accuracy is {mean:.3f}" in prose(tmp_path)
+
+
+@pytest.mark.slow
+def test_the_benchmarks_run_on_a_copy_of_yahoo(tmp_path):
+    write_yahoo(tmp_path)
+    done = papermill(tmp_path, "06_benchmarks", dataset="yahoo")
+    assert done.returncode == 0, done.stderr
+    assert set(pd.read_csv(tmp_path / "out" / "results.csv")["dataset"]) == {"yahoo"}
+
+
+@pytest.mark.slow
+def test_runs_that_diverge_are_reported(tmp_path):
+    done = papermill(tmp_path, learning_rate=1e12, seeds=1)
+    assert done.returncode == 1 and "every network diverged" in done.stderr
+    assert "cari (robust) on synthetic, seed 0, failed: loss was not finite" in prose(tmp_path)
+
+
+@pytest.mark.slow
+def test_nbval_fails_when_the_loss_is_broken(tmp_path):
+    shutil.copytree(ROOT / "cari_lib", tmp_path / "cari_lib")
+    shutil.copytree(ROOT / "data" / "reported", tmp_path / "data" / "reported")
+    shutil.copy(ROOT / "chapters" / "04_cari.ipynb", tmp_path)
+    method = tmp_path / "cari_lib" / "methods" / "cari.py"
+    source, pull_to_prior = method.read_text(), "d_mean.addcmul_(offset, weight)"
+    assert pull_to_prior in source
+    method.write_text(source.replace(pull_to_prior, "d_mean.addcmul_(offset, -weight)"))
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--nbval-lax",
+        "--nbval-current-env",
+        "04_cari.ipynb",
+    ]
+    environment = os.environ | {"CARI_PROFILE": "quick", "PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "AssertionError" in done.stdout and "1 failed" in done.stdout

@@ -1,0 +1,124 @@
+"""The parts of the project agree with each other."""
+
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import jupytext
+import pytest
+import yaml
+
+import cari_lib
+
+ROOT = Path(__file__).parents[1]
+SCRIPTS = sorted((ROOT / "chapters").glob("*.py"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_chapter = pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+
+
+def cells(path):
+    return [(c.cell_type, c.source, c.metadata.get("tags", [])) for c in jupytext.read(path).cells]
+
+
+@each_chapter
+def test_the_notebook_matches_its_script_and_has_no_outputs(script):
+    notebook = script.with_suffix(".ipynb")
+    assert cells(notebook) == cells(script), "run `make notebooks`"
+    assert not any(cell.get("outputs") for cell in jupytext.read(notebook).cells)
+
+
+@each_chapter
+def test_a_chapter_takes_a_profile_and_ends_with_asserts(script):
+    chapter = cells(script)
+    (parameters,) = [source for _, source, tags in chapter if "parameters" in tags]
+    assert "profile = None" in parameters
+    assert re.search(r"^\s*assert ", chapter[-1][1], re.M) and "remove-cell" in chapter[-1][2]
+
+
+@pytest.mark.parametrize("script", SCRIPTS[1:], ids=lambda path: path.stem)
+def test_a_lesson_has_exercises_whose_solutions_are_tagged(script):
+    exercises, solved, inside = [], [], False
+    for _, source, tags in cells(script):
+        starts = re.findall(r"\{solution-start\} (\S+)", source)
+        labels = re.findall(r"\{exercise\}.*\n:label: (\S+)", source)
+        inside = inside or bool(starts)
+        assert ("solution" in tags) == inside and not (labels and inside), source[:200]
+        exercises, solved = exercises + labels, solved + starts
+        inside = inside and "{solution-end}" not in source
+    assert 3 <= len(exercises) <= 5 and solved == exercises
+
+
+def test_the_contents_list_every_page():
+    contents = yaml.safe_load((ROOT / "_toc.yml").read_text())
+    listed = [page["file"] for part in contents["parts"] for page in part["chapters"]]
+    pages = [f"{path.parent.name}/{path.stem}" for path in [*SCRIPTS, *PAGES[1:]]]
+    assert sorted([contents["root"], *listed]) == sorted(pages)
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda path: path.name)
+def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), names)
+
+
+def test_every_public_name_exists():
+    assert all(getattr(cari_lib, name) for name in cari_lib.__all__)
+    with pytest.raises(AttributeError, match="no attribute 'fit'"):
+        _ = cari_lib.fit
+
+
+def modules_after(code):
+    command = [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"]
+    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
+def test_the_library_imports_none_of_the_books_packages():
+    core = modules_after("import cari_lib.evaluation, cari_lib.reference")
+    assert "torch" in core and not core & {"cari_lib.studies", "cari_lib.book"}
+    book = {
+        "matplotlib",
+        "seaborn",
+        "IPython",
+        "papermill",
+        "sphinx",
+        "dcor",
+        "dask",
+        "distributed",
+    }
+    assert not modules_after("from cari_lib import *") & book
+
+
+def test_the_theory_needs_numpy_only():
+    names = [path.stem for path in (ROOT / "cari_lib" / "theory").glob("[a-z]*.py")]
+    loaded = modules_after("import " + ", ".join(f"cari_lib.theory.{name}" for name in names))
+    assert "numpy" in loaded and not loaded & {"torch", "scipy", "pandas"}
+
+
+@pytest.mark.slow
+def test_the_wheel_carries_the_stored_results(tmp_path):
+    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, ROOT]
+    subprocess.run(build, check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+        assert not [name for name in archive.namelist() if name.endswith(".lock")]
+    code = "import cari_lib as c; print(c.__file__, len(c.load_results()), len(c.load_reported()))"
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=tmp_path / "site",
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    sizes = len(cari_lib.load_results()), len(cari_lib.load_reported())
+    assert done.stdout.startswith(str(tmp_path)) and done.stdout.split()[-2:] == list(
+        map(str, sizes)
+    )
