@@ -1,5 +1,6 @@
 """The stored results, as tables."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -44,22 +45,39 @@ def load_records(study: str, folder: str | Path | None = None) -> list[Record]:
     root = RESULTS_DIR if folder is None else Path(folder)
     if not root.is_dir():
         raise FileNotFoundError(f"there is no folder of results at {root}")
-    return _current(read_records(root / study)) if (root / study).is_dir() else []
+    records = read_records(root / study) if (root / study).is_dir() else []
+    return _of_one_version(_on_latest_data(records), study)
 
 
-def _current(records: Iterable[Record]) -> list[Record]:
-    """A folder keeps records of older revisions and of other copies of the data. Leave them out."""
-    records = sorted(records, key=lambda record: record["finished"])
+def _on_latest_data(records: list[Record]) -> list[Record]:
+    """Leave out the runs on an earlier copy of the data, even of seeds not yet run on the new one.
 
-    def rows_of(record: Record) -> str:
-        return repr([record[name] for name in ("dataset", "options", "task", "seed")])
+    Each seed has its own digest, so a new copy shows as a seed whose digest has changed.
+    """
+    source = ("dataset", "options", "task")
+    latest: dict[str, dict[int, str]] = {}
+    for record in sorted(records, key=lambda record: record["finished"]):
+        digests = latest.setdefault(_text(record, source), {})
+        if digests.get(record["seed"], record["digest"]) != record["digest"]:
+            digests.clear()
+        digests[record["seed"]] = record["digest"]
+    return [r for r in records if latest[_text(r, source)].get(r["seed"]) == r["digest"]]
 
-    digest = {rows_of(record): record["digest"] for record in records}
-    by_revision = sorted(records, key=lambda record: record["revision"])
-    revision = {(r["dataset"], r["method"]): r["revision"] for r in by_revision}
-    return [
-        r
-        for r in records
-        if r["digest"] == digest[rows_of(r)]
-        and r["revision"] == revision[r["dataset"], r["method"]]
-    ]
+
+def _of_one_version(records: list[Record], study: str) -> list[Record]:
+    """For each data set and method, the runs that the study now asks for, with any seed.
+
+    Old settings would otherwise enlarge one method's search. Where none of the present trials has
+    been run yet, the records of the highest revision stand.
+    """
+    datasets = {record["dataset"] for record in records} & set(STUDIES[study].seeds)
+    trials = [trial.describe() for name in datasets for trial in STUDIES[study].trials(name, 1)]
+    fields = ("dataset", "options", "task", "method", "revision", "variant", "settings", "scoring")
+    asked = {_text(trial, fields) for trial in trials}
+    ranked = [((_text(r, fields) in asked, r["revision"]), r) for r in records]
+    best = {(r["dataset"], r["method"]): rank for rank, r in sorted(ranked, key=lambda p: p[0])}
+    return [r for rank, r in ranked if rank == best[r["dataset"], r["method"]]]
+
+
+def _text(record: Record, fields: Iterable[str]) -> str:
+    return json.dumps([record[name] for name in fields], sort_keys=True)

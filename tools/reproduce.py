@@ -1,13 +1,16 @@
 """Remake the stored results, by running the chapters that own them at the `paper` profile."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
 import papermill
+from dask.system import CPU_COUNT
 
+from cari_lib.checks import check_count
 from cari_lib.datasets import MissingDataError, load_dataset
+from cari_lib.datasets.files import data_folders
+from cari_lib.devices import resolve_device
 from cari_lib.studies.cari_paper import CHAPTER_STUDIES, STUDIES
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,6 +35,19 @@ def parse_options() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
     return parser, parser.parse_args()
 
 
+def check_options(options: argparse.Namespace) -> None:
+    """Refuse now what would otherwise fail inside a notebook, after the downloads."""
+    if options.workers is None:
+        options.workers = 0 if options.scheduler else min(CPU_COUNT, 8)
+    if check_count("WORKERS", options.workers, low=0) and options.scheduler:
+        raise ValueError("give either WORKERS or SCHEDULER, not both")
+    if not options.scheduler:
+        resolve_device(options.device)
+    data_folders()  # a mistyped CARI_DATA is an error, not a reason to skip every data set
+    if options.records:
+        options.records = str(Path(options.records).expanduser().resolve())
+
+
 def fetch(names: list[str]) -> dict[str, str]:
     """Download what may be downloaded. Returns why each of the others cannot be had."""
     missing = {}
@@ -51,11 +67,15 @@ def main() -> None:
         if not chapters:
             parser.error(f"{options.chapter} covers {', '.join(COVERED[options.chapter])}")
     wanted = [name for name in DATASETS if any(name in COVERED[chapter] for chapter in chapters)]
-    missing = fetch([options.dataset] if options.dataset else wanted)
+    try:
+        check_options(options)
+        missing = fetch([options.dataset] if options.dataset else wanted)
+    except (ValueError, MissingDataError) as error:  # a damaged data file is a ValueError
+        parser.error(str(error))
     if options.dataset in missing:
         parser.error(missing[options.dataset])
-    if options.workers is None:
-        options.workers = 0 if options.scheduler else min(os.cpu_count() or 1, 8)
+    if missing:
+        print(f"Going on without {', '.join(missing)}; the reasons are given at the end")
 
     for chapter in chapters:
         output = ROOT / "_build" / "reproduce" / chapter

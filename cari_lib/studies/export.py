@@ -1,27 +1,39 @@
 """Tables as files for spreadsheets and papers."""
 
+import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 __all__: list[str] = []
 
 
 def export_table(table: pd.DataFrame, path: str | Path) -> None:
-    """Write a table's columns as `.csv` or as a `.tex` tabular (booktabs). Text stays text."""
+    """Write a table as `.csv` or as a `.tex` tabular (booktabs). Text stays text.
+
+    The index is written only if it has a name, as that of a pivot table does.
+    """
     path = Path(path)
     if path.suffix not in (".csv", ".tex"):
         raise ValueError(f"cannot export to {path.name}; the name must end in .csv or .tex")
     path.parent.mkdir(parents=True, exist_ok=True)
+    table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
     if path.suffix == ".csv":
-        table.map(_not_a_formula).rename(columns=_not_a_formula).to_csv(path, index=False)
+        for place, dtype in enumerate(table.dtypes):
+            if not pd.api.types.is_numeric_dtype(dtype):
+                table.isetitem(place, table.iloc[:, place].map(_not_a_formula))
+        table.rename(columns=_not_a_formula).to_csv(path, index=False)
     else:
         style = table.style.hide(axis="index").format(_to_latex).format_index(_to_latex, axis=1)
         style.to_latex(path, hrules=True, encoding="utf-8")
 
 
 def _not_a_formula(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+    if not isinstance(cell, str):
+        return cell
+    text = re.sub("\r\n?", "\n", cell)  # a lone carriage return goes unquoted, and ends the row
+    return f"'{text}" if text.startswith(tuple("=+-@\t\n")) else text
 
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -32,7 +44,9 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "[": "{[}",  # after a row's \\ it would open a length
+    "*": "{*}",  # and this would be swallowed
     "\n": " ",
+    "\r": " ",
     "±": r"$\pm$",
     "∞": r"$\infty$",
     "β": r"$\beta$",
@@ -46,4 +60,8 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 def _to_latex(cell: object) -> str:
     if pd.isna(cell):
         return "--"
-    return f"{cell:.3f}" if isinstance(cell, float) else str(cell).translate(str.maketrans(_LATEX))
+    if isinstance(cell, float | np.floating):
+        size = abs(float(cell))  # three decimals would print a learning rate as zero
+        return "$-$" * bool(cell < 0) + (f"{size:.2g}" if 0 < size < 0.001 else f"{size:.3f}")
+    pieces = re.split("(?<=-)(?=-)", str(cell))  # TeX would join hyphens into a dash
+    return "{}".join(piece.translate(str.maketrans(_LATEX)) for piece in pieces)

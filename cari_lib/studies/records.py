@@ -3,6 +3,7 @@
 `docs/records.md` describes the format. A file is only ever replaced whole, under a lock.
 """
 
+import codecs
 import json
 import os
 import re
@@ -34,13 +35,13 @@ def read_records(folder: str | Path) -> list[Record]:
     """All intact records in a study's folder. Each damaged one is named in a warning."""
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"there is no folder of records at {folder}")
-    records = []
+    records: dict[str, Record] = {}  # by key, so that a copy of a file adds no runs
     for path in sorted(Path(folder).glob("*.jsonl")):
         intact, damaged = _read_file(path)
-        records += intact.values()
+        records |= intact
         for number in damaged:
             warnings.warn(f"{path}, line {number}: a damaged record was left out", stacklevel=2)
-    return records
+    return list(records.values())
 
 
 def store_record(folder: Path, record: Record) -> None:
@@ -63,13 +64,14 @@ def store_record(folder: Path, record: Record) -> None:
 def _read_file(path: Path) -> tuple[dict[str, Record], dict[int, bytes]]:
     """The intact records by key, and the damaged lines by number."""
     intact, damaged = {}, {}
-    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+    lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
+    for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         try:
             record = json.loads(line)
             newer = record["format"] > FORMAT
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             record, newer = {}, False
         if newer:
             raise NewerFormatError(
@@ -98,7 +100,8 @@ def code_version() -> str:
         return f"v{version('cari-lib')}"
 
     def git(*arguments: str) -> str:
-        done = subprocess.run(["git", *arguments], cwd=PACKAGE_DIR, capture_output=True, text=True)
+        command = ["git", "--no-optional-locks", *arguments]  # or a user's own commit could fail
+        done = subprocess.run(command, cwd=PACKAGE_DIR, capture_output=True, text=True)
         return done.stdout.strip()
 
     return git("rev-parse", "--short=10", "HEAD") + "+" * bool(git("status", "--porcelain", "."))

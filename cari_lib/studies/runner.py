@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing
 from pathlib import Path
 
@@ -36,13 +37,16 @@ def run_study(
         raise ValueError("give either workers or scheduler, not both")
     if not scheduler:  # a cluster's devices need not exist on this machine
         resolve_device(device)
+    trials = list(trials)
+    _require_own_names(trials)
     keys = {trial: trial.key(data) for trial, data in zip(trials, load_data(trials), strict=True)}
     records: dict[str, Record] = {}
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         stored = read_records(folder)
         records = {} if fresh else {record["key"]: record for record in stored}
-    missing = set(keys.values()) - set(records)
+    wanted = set(keys.values())
+    missing = wanted - set(records)
 
     # Stacks are planned from the whole study, and an unfinished one is trained whole. A run thus
     # has the same neighbours, and the same rounding, however often the study was stopped.
@@ -52,17 +56,18 @@ def run_study(
     bar = tqdm(total=len(missing), unit="run", disable=not progress or not missing)
     with closing(results), bar:
         for record in results:
+            if record["key"] not in wanted:
+                raise RuntimeError(
+                    f"a run of {record['method']} on {record['dataset']} came back from other data "
+                    "or another revision than this process has. Give every worker the same "
+                    "CARI_DATA and the same version of cari_lib."
+                )
             if record["key"] in missing:
                 if folder is not None:
                     store_record(Path(folder), record)
                 records[record["key"]] = record
                 missing.remove(record["key"])
                 bar.update()
-    if missing:
-        raise RuntimeError(
-            f"{len(missing)} runs came back from other data or another revision than this process "
-            "has. Give every worker the same CARI_DATA and the same version of cari_lib."
-        )
     ordered = [records[keys[trial]] for trial in trials]
     for failure in describe_failures(ordered):
         warnings.warn(failure, stacklevel=2)
@@ -77,6 +82,17 @@ def describe_failures(records: Sequence[Record]) -> list[str]:
     ]
 
 
+def _require_own_names(trials: Sequence[Trial]) -> None:
+    """A record knows its method by name alone, so a subclass would pass for its parent."""
+    owners: dict[str, type] = {}
+    for kind in dict.fromkeys(type(trial.method) for trial in trials):
+        if "name" not in vars(kind) or owners.setdefault(kind.name, kind) is not kind:
+            raise ValueError(
+                f"the class {kind.__name__} needs a `name` that no other method has, "
+                "or its runs would be taken for that method's"
+            )
+
+
 def _here(stacks: list[list[Trial]], device: str) -> Generator[Record, None, None]:
     for stack in stacks:
         yield from measure_stack(stack, device)
@@ -89,7 +105,11 @@ def _measure_whole(stack: list[Trial], device: str) -> list[Record]:
 def _on_dask(
     stacks: list[list[Trial]], device: str, workers: int, scheduler: str | None
 ) -> Generator[Record, None, None]:
-    """Only this process writes records. Dask resends the stack of a worker that is lost."""
+    """Only this process writes records. Dask resends the stack of a worker that is lost.
+
+    Runs return with their stack. Sending them sooner would save no work after a crash, since an
+    unfinished stack is trained whole.
+    """
     from distributed import Client, as_completed
 
     local = {
@@ -99,7 +119,22 @@ def _on_dask(
         "dashboard_address": "127.0.0.1:0",
         "memory_limit": 0,
     }
-    with Client(scheduler) if scheduler else Client(**local) as client:
+    try:
+        client = Client(scheduler) if scheduler else Client(**local)
+    except OSError as error:
+        if not scheduler:
+            raise
+        raise ConnectionError(
+            f"no Dask scheduler answers at {scheduler} ({error}). Check the address, or leave "
+            "it out to train on this machine."
+        ) from None
+    with client:
         futures = client.map(_measure_whole, stacks, device=device, pure=False)
-        for _, records in as_completed(futures, with_results=True):
-            yield from records
+        try:
+            for future in as_completed(futures):
+                yield from future.result()
+        except CancelledError as error:
+            raise ConnectionError(
+                "the Dask scheduler was lost, or cancelled the study. Stored runs are kept, so "
+                "start the study again to resume."
+            ) from error

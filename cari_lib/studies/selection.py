@@ -1,5 +1,6 @@
 """From records to rows: choosing a setting on validation data, and laying scores out."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -21,10 +22,10 @@ def choose(records: Iterable[Record]) -> list[Record]:
     on its own validation rows, since another seed's may be among its test rows.
     """
     best: dict[str, Record] = {}
-    for record in sorted(records, key=lambda record: record["key"]):  # so that ties fall alike
-        arm = [record[name] for name in ("dataset", "options", "task", "method", "variant")]
+    for record in _in_order(records):
+        arm = [record[name] for name in ("dataset", "options", "task", "method", "mode", "variant")]
         attack = [record["settings"].get(name) for name in ("beta", "norm")]
-        name = repr([arm, attack, record["scoring"], record["seed"]])
+        name = json.dumps([arm, attack, record["scoring"], record["seed"]], sort_keys=True)
         if not record["failure"] and (
             name not in best or record["validation_score"] > best[name]["validation_score"]
         ):
@@ -38,10 +39,15 @@ def to_frame(records: Iterable[Record], *, every_epoch: bool = False) -> pd.Data
     `norm`, `beta` and `attack` describe the attack that a run is scored under, and its clean scores
     are repeated beside each. `every_epoch` gives the rows of all epochs, of runs that kept them.
     """
-    rows = [row for record in records for row in _rows(record, every_epoch)]
+    rows = [row for record in _in_order(records) for row in _rows(record, every_epoch)]
     frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=COLUMNS)
     frame = frame[[*COLUMNS, *sorted(set(frame.columns) - set(COLUMNS))]]
     return frame.sort_values([*CELL, "variant", "attack", "epoch"], ignore_index=True)
+
+
+def _in_order(records: Iterable[Record]) -> list[Record]:
+    """So that ties fall alike, in whatever order the runs finished."""
+    return sorted(records, key=lambda record: record["key"])
 
 
 def _rows(record: Record, every_epoch: bool) -> Iterator[dict[str, Any]]:

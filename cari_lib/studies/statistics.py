@@ -26,6 +26,9 @@ def paired_difference(
 
     `sign` is +1 or -1 where the interval excludes zero, and 0 where no difference can be claimed.
     """
+    for name in by:
+        if name in first and name in second and first[name] != second[name]:
+            raise ValueError(f"the two sides differ in {name!r}, so it cannot also be in `by`")
     sides = []
     for side in (first, second):
         picked = rows[rows[list(side)].eq(pd.Series(side)).all(axis=1)]
