@@ -8,27 +8,951 @@
 
 # %% [markdown]
 # # The benchmarks
+#
+# A table says that one method beats another in the third decimal place. Would it do so again, with another split, another learning rate, or another way of counting?
+#
+# This chapter measures the tables of {cite:t}`yang2023cari` afresh, and uses them as a lesson in comparing methods. By the end you will be able to
+#
+# - run a search that never looks at test data, and say what looking would have gained;
+# - tell a difference from noise, by pairing runs;
+# - trace the distance between two sets of results to its causes, one change at a time.
+#
+# Read [Attacks](03_attacks.ipynb) and [CaRI](04_cari.ipynb) first. The page trains one small search, in under a minute. The large tables come from stored records.
 
 # %% tags=["parameters"]
-dataset = None
-profile = None
-seeds = None
+dataset = None  # for the search: coat, coat_ids, coat_both, pcic, yahoo or synthetic
+profile = None  # quick or book; paper also remakes the stored records
+seeds = None  # how many; None takes the profile's number
 device = "auto"
 output_dir = "outputs/06_benchmarks"
-workers = 0
-scheduler = None
-fresh = False
-records_dir = None
+workers = 0  # local processes to train on
+scheduler = None  # or the address of a Dask scheduler
+fresh = False  # at the paper profile, retrain the runs that are stored too
+records_dir = None  # None takes the book's own records
 
-# %%
-from cari_lib.book import begin_chapter
-from cari_lib.book.experiments import prepare_output, remake_studies, write_results
-from cari_lib.results import headline_rows
-from cari_lib.studies.cari_paper import CHAPTER_STUDIES
+# %% tags=["hide-input"]
+from dataclasses import replace
+from itertools import combinations
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cari_lib import load_dataset, load_results
+from cari_lib.book import begin_chapter, say, show_figure, show_source
+from cari_lib.book.benchmark_figures import draw_intervals, draw_radius, draw_scores, draw_search
+from cari_lib.book.comparisons import (
+    CONDITIONS,
+    by_condition,
+    cari_minus,
+    count_signs,
+    difference_text,
+    lay_out,
+    listed,
+    published_as_scored,
+    search_choices,
+    search_runs,
+    show_and_export,
+    spread_table,
+)
+from cari_lib.book.experiments import pick_dataset, prepare_output, remake_studies, write_results
+from cari_lib.book.protocols import PROTOCOLS, SCORES, score_names, under_all_protocols
+from cari_lib.book.tables import (
+    DATASET_NAMES,
+    METRIC_NAMES,
+    NORM_NAMES,
+    SPLIT_NAMES,
+    in_words,
+    method_name,
+    pick,
+    results_table,
+    with_interval,
+)
+from cari_lib.checks import check_choice, check_count
+from cari_lib.evaluation import Attack
+from cari_lib.results import headline_rows, load_records
+from cari_lib.studies import (
+    Scoring,
+    choose,
+    grid,
+    paired_difference,
+    run_study,
+    summarise,
+    to_frame,
+)
+from cari_lib.studies.cari_paper import (
+    CHAPTER_STUDIES,
+    PENALTIES,
+    RADIUS,
+    STUDIES,
+    baselines,
+    search_space,
+)
+from cari_lib.studies.runner import describe_failures
 
 profile = begin_chapter(profile)
+example = pick_dataset(dataset, ["coat", "coat_ids", "coat_both", "pcic", "yahoo", "synthetic"])
+example_seeds = check_count("seeds", (2 if profile == "quick" else 3) if seeds is None else seeds)
+check_choice("value of fresh", fresh, (False, True))
 output = prepare_output(output_dir)
-how = {"device": device, "workers": workers, "scheduler": scheduler, "fresh": fresh}
+how = {"device": device, "workers": workers, "scheduler": scheduler}
+
+studies = CHAPTER_STUDIES["06_benchmarks"]
 if profile == "paper":
-    records = remake_studies(CHAPTER_STUDIES["06_benchmarks"], dataset, seeds, records_dir, **how)
-    write_results(headline_rows(records), output)
+    remade = remake_studies(studies, dataset, seeds, records_dir, fresh=fresh, **how)
+    write_results(headline_rows(remade), output)
+
+stored = {study: load_records(study, records_dir) for study in studies}
+results = pick(load_results(folder=records_dir), dataset=list(STUDIES["benchmarks"].seeds))
+published = published_as_scored()
+REMAKE = "From stored records, which `make reproduce CHAPTER=06_benchmarks` remakes."
+
+
+def export(name: str, table: pd.DataFrame, caption: str) -> None:
+    show_and_export(table, caption, output / name)
+
+
+def title(name: str, split: str) -> str:
+    return f"{DATASET_NAMES[name]}, {SPLIT_NAMES[split]}"
+
+
+def seeds_of(rows: pd.DataFrame) -> str:
+    counts = sorted(set(rows.groupby(["dataset", "method"])["seed"].nunique()))
+    return f"{' or '.join(map(str, counts))} seed{'s' * (counts != [1])}"
+
+
+def say_what_is_missing(study: str) -> None:
+    there = {record["dataset"] for record in stored[study]}
+    if missing := [DATASET_NAMES[name] for name in STUDIES[study].seeds if name not in there]:
+        say(f"**Not re-measured:** {listed(missing)}.")
+    if failures := describe_failures(stored[study]):
+        say(f"**Failed runs, left out:** {len(failures)}. The first: {failures[0]}.")
+
+
+# %% [markdown]
+# (benchmarks-protocol)=
+# ## The protocol
+#
+# A protocol is the set of rules that turns a method into a number. Ours are the same for every method, and none of them looks at a test score.
+#
+# **Splits.** Each seed draws its own training and validation rows from the ratings that users chose to give. On Coat and Yahoo! R3 a third of those ratings is first set aside, as the **i.i.d.** test split. Ratings of items shown at random are the out-of-distribution (**OOD**) test split. With stars, a like is four or more. [The manual](../docs/data.md) has the sizes.
+#
+# **Epochs.** After each epoch a run gets a **validation score**: its AUC on the validation rows, or in robust mode the mean of its clean and attacked AUC there. It stops when that score has not risen for a few epochs, and keeps its best weights.
+#
+# **Settings.** Each method tries twelve settings in each mode. Base has no $\lambda$, so each of the twelve has its own pair of learning rate and batch size, and $\lambda$ rotates among them. Logistic regression tries twelve penalties.
+
+# %%
+settings = [method for method in search_space(example) if method.name == "cari"]
+if profile == "quick":
+    settings = [replace(method, max_epochs=1) for method in settings]
+
+# %% tags=["hide-input"]
+layout = pd.DataFrame(
+    {"Learning rate": f"{m.learning_rate:g}", "batch": f"Batch of {m.batch_size}"} for m in settings
+)
+export(
+    "settings",
+    lay_out(layout, [f"λ = {m.kl_weight:g}" for m in settings], ["Learning rate"], "batch"),
+    """The twelve settings. The paper searches more widely: learning rates from 0.1 to 0.0001, and
+    batches of 64 to 1,024.""",
+)
+
+# %% [markdown]
+# **Choice.** Each seed keeps the setting with its own best validation score. Pooling the seeds' scores would be a leak, since one seed's validation rows are among another's test rows.
+
+# %% tags=["remove-input"]
+show_source(choose)
+
+# %% [markdown]
+# ### A search, live
+#
+# Here is the whole procedure for one method, CaRI in standard mode.
+
+# %%
+beta = RADIUS[example]
+scoring = Scoring((Attack(beta, "2"), Attack(beta, "inf")))
+trials = grid(example, settings, example_seeds, scoring)
+trials += baselines(example, example_seeds, beta, PENALTIES)
+
+records = run_study(trials, **how)
+live = to_frame(choose(records))
+if profile != "paper":
+    write_results(live, output)
+
+# %% [markdown]
+# We scored every setting on the test rows, which lets us ask what an **oracle** would report: someone who chooses with the test scores in hand.
+
+# %%
+clean_ood = {"split": "ood", "metric": "auc", "norm": "2"}
+tried = pick(to_frame(records), method="cari", **clean_ood)
+chosen = pick(live, method="cari", **clean_ood)
+oracle = tried.loc[tried.groupby("seed")["value"].idxmax()]
+
+# %% tags=["hide-input"]
+if dataset is None and example == "synthetic":
+    say(
+        "**Coat's files were not at hand when this page was run, so this search uses the simulator.**"
+    )
+for warning in load_dataset(example).warnings:
+    say(f"**Warning.** {warning}")
+if failures := describe_failures(records):
+    say(f"**Failed runs, left out:** {len(failures)}. The first: {failures[0]}.")
+optimism = oracle["value"].mean() - chosen["value"].mean()
+show_figure(
+    draw_search(tried, chosen, oracle),
+    f"""On {DATASET_NAMES[example]}, the settings chosen on validation data average an OOD AUC of
+    {chosen["value"].mean():.3f}, and the oracle would report {optimism:.3f} more. The mean of all
+    settings is {tried["value"].mean():.3f}. Each dot is a setting and each colour a seed
+    ({seeds_of(tried)}). Computed on this page, by
+    `papermill chapters/06_benchmarks.ipynb out.ipynb -p dataset {example}`.""",
+    alt="""A scatter plot of validation AUC against OOD test AUC. For each seed the rightmost dot
+    is ringed, and the highest is boxed.""",
+)
+
+# %% [markdown]
+# Validation takes the dot furthest to the right, and the oracle takes the highest. The oracle cannot lose, and it gains even when all the settings are equally good, because it collects their luck ({ref}`ex-bench-luck`). A method with noisier runs, or more settings, collects more.
+#
+# Validation rows come from the training distribution, so they need not rank the settings as the OOD rows do. That is part of the problem. If we had OOD rows to choose on, we could also train on them.
+#
+# ### Intervals and paired differences
+#
+# With $n$ seeds whose scores have mean $\bar v$ and standard deviation $s$, we report the 95% interval
+#
+# $$
+# \bar v \pm t_{n-1}\, \frac{s}{\sqrt n},
+# $$ (eq-bench-interval)
+#
+# where $t_{n-1}$ is the 97.5% point of Student's distribution. For five seeds it is 2.78, well above the familiar 1.96.
+#
+# Two methods with the same seed share a split, and an easy split lifts both. So we subtract their scores seed by seed, and apply {eq}`eq-bench-interval` to the differences. We call a difference **clear** only if that interval excludes zero.
+
+# %%
+gap = paired_difference(
+    pick(live, **clean_ood), {"method": "cari"}, {"method": "logistic"}, by=["metric"]
+).iloc[0]
+say(f"""Here CaRI's OOD AUC is {in_words(gap)} that of logistic regression: the difference is
+    {with_interval(gap, signed=True)}.""")
+
+# %% [markdown]
+# Three cautions go with every interval below.
+#
+# - The seeds reuse one data set, and all share its OOD rows. An interval says how a score moves with the split and the first weights. It is too narrow for a claim about other customers.
+# - Where nothing differs, about one comparison in twenty still comes out clear. We make many, so look for patterns.
+# - "Not clearly different" does not mean equal. The interval's width says how much could be hidden.
+#
+# ### What the full search chose
+#
+# The stored records repeat this for four methods and three ways of training: standard, and robust in each norm. Before reading their scores, check the search itself. Choices that pile up on an edge of the grid suggest a better setting beyond it, and a run that meets the epoch limit may have been still learning.
+
+# %% tags=["hide-input"]
+runs = search_runs(stored["benchmarks"])
+choices = search_choices(runs)
+networks = runs[runs["learning_rate"].notna()]
+setting_names = {
+    "learning_rate": "learning rate",
+    "batch_size": "batch size",
+    "kl_weight": "λ",
+    "c": "inverse penalty of logistic regression",
+}
+say_what_is_missing("benchmarks")
+if len(networks):
+    export(
+        "search",
+        pd.DataFrame(
+            {
+                "Data": DATASET_NAMES[name],
+                "Runs": len(rows),
+                "Failed": rows["failed"].sum(),
+                "Met the epoch limit": rows["at_limit"].sum(),
+                "Chosen": rows["chosen"].sum(),
+                "Chosen, at the limit": (rows["chosen"] & rows["at_limit"]).sum(),
+                "Median chosen epoch": f"{pick(rows, chosen=True)['best_epoch'].median():g}",
+            }
+            for name, rows in networks.groupby("dataset")
+        ),
+        f"The networks of the search. {REMAKE}",
+    )
+for name, rows in networks.groupby("dataset"):
+    edges = pick(choices, dataset=name, edge=["lowest", "highest"]).query("share > 0.5")
+    crowded = listed(
+        f"the {edge.edge} {setting_names[edge.setting]} ({edge.tried:g}, in {edge.share:.0%})"
+        for edge in edges.itertuples()
+    )
+    finding = f"most choices fall on {crowded}" if len(edges) else "no edge takes most choices"
+    planned = STUDIES["benchmarks"].trials(name, int(rows["seed"].max()) + 1)
+    unfinished = len(pick(runs, dataset=name)) < len(planned)
+    say(f"On {DATASET_NAMES[name]}, {finding}." + " **This search is unfinished.**" * unfinished)
+
+# %% tags=["remove-input", "hide-output"]
+if len(choices):
+    counts = choices.sort_values(["setting", "tried"], kind="stable")
+    counts = counts.assign(
+        Setting=counts["setting"].map(setting_names),
+        Value=counts["tried"].map("{:g}".format),
+        data=counts["dataset"].map(DATASET_NAMES),
+    )
+    export(
+        "search_choices",
+        lay_out(counts, list(map(str, counts["chosen"])), ["Setting", "Value"], "data"),
+        f"How often each value was chosen, over all methods, modes and seeds. {REMAKE}",
+    )
+
+# %% [markdown]
+# So read what follows as a comparison at an equal, modest budget. It is not the best that each method could ever do.
+#
+# ## The paper's tables
+#
+# The paper reports "AUC" and accuracy, on clean and on attacked codes. Its released code computes that "AUC" from predicted labels, which makes it balanced accuracy ({prf:ref}`prop-attack-label-auc`). We cannot be sure that the tables came from that code, but we take it as the best guide. So the published "AUC" stands beside our **balanced accuracy**, and we show the AUC of the scores too.
+#
+# We add two rows that the paper does not have. The majority class shows what knowing nothing scores, and logistic regression shows what a simple model does. Neither has a code to attack.
+#
+# Read attacked AUC with care. A nearly constant model has tiny gaps between its scores, so an attack can reverse their order and drive its AUC towards 0, while no label changes and its balanced accuracy stays at one half. [Attacks](03_attacks.ipynb) explains this, and it is why both scores are always shown.
+
+
+# %% tags=["hide-input"]
+def leader(rows: pd.DataFrame, condition: str) -> str:
+    cells = summarise(pick(by_condition(rows, "auc"), condition=condition), ["method", "mode"])
+    if cells.empty:
+        return "not measured"
+    best = cells.loc[cells["mean"].idxmax()]
+    mode = "robust " * (best["mode"] == "robust")
+    return f"that of {mode}{method_name(best['method'])} ({best['mean']:.3f})"
+
+
+def against_rivals(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
+    cells = by_condition(rows, metric)
+    return pd.concat(
+        cari_minus(rival, cells, ["mode", "condition"]).assign(rival=rival)
+        for rival in ("base", "ib", "r-cvae", "logistic")
+    )
+
+
+def show_findings(name: str, split: str) -> None:
+    rows, paper = (pick(table, dataset=name, split=split) for table in (results, published))
+    if rows.empty:
+        folded = " The published values are folded below." * (not paper.empty)
+        return say(f"**{title(name, split)}: not re-measured.**{folded}")
+    show_figure(
+        draw_scores(rows, paper),
+        f"""{title(name, split)}, at $\\beta = {RADIUS[name]:g}$. The highest mean AUC is
+        {leader(rows, "Clean")} on clean codes, {leader(rows, "Attacked, 2-norm")} under the 2-norm
+        attack, and {leader(rows, "Attacked, ∞-norm")} under the ∞-norm attack. Lines are 95%
+        intervals over {seeds_of(rows)}, and ticks are single seeds. The dotted line is chance.
+        {"Red stars are the published values." * (not paper.empty)} In the clean panels, robust
+        models are those trained in the 2-norm. {REMAKE}""",
+        alt=f"Dot plots of each method's AUC and balanced accuracy on {title(name, split)}.",
+    )
+    gaps = against_rivals(rows, "auc")
+    clean = pick(gaps, mode="standard", condition="Clean").to_dict("records")
+    if clean:
+        rivals = listed(
+            f"{in_words(gap)} that of {method_name(gap['rival'])} ({with_interval(gap, True)})"
+            for gap in clean
+        )
+        say(f"In standard mode, CaRI's clean AUC is {rivals}.")
+    attacked = gaps[gaps["condition"] != "Clean"]
+    if len(attacked):
+        say(
+            "Two modes and two norms give four comparisons of attacked AUC. "
+            + " ".join(
+                f"Against {method_name(rival)}, CaRI is {count_signs(some)}."
+                for rival, some in attacked.groupby("rival")
+            )
+        )
+    balanced = pick(rows, metric="balanced_accuracy", norm="2", method="cari")
+    theirs = pick(paper, metric="balanced_accuracy", norm="2", method="cari", mode="standard")
+    for ours in summarise(pick(balanced, mode="standard"), ["mode"]).to_dict("records"):
+        beside = "".join(f", where the paper reports {value:.3f}" for value in theirs["value"])
+        flat = (balanced["value"] - 0.5).abs().lt(0.01).sum()
+        say(f"""Standard CaRI's balanced accuracy is {with_interval(ours)}{beside}. Of the
+            {len(balanced)} CaRI models in the clean panel, {flat or "none"} came within 0.01 of the
+            one half that a constant answer scores.""")
+
+
+def show_tables(number: str, name: str, split: str) -> None:
+    rows, paper = (pick(table, dataset=name, split=split) for table in (results, published))
+    for norm, norm_name in NORM_NAMES.items():
+        table = results_table(pick(rows, norm=norm), list(METRIC_NAMES), pick(paper, norm=norm))
+        if rows.empty:
+            table = table.drop(columns=["AUC", "Attacked AUC"], errors="ignore")
+            table, source = table.assign(Status="not re-measured"), "Not re-measured."
+        else:
+            source = f"Means ± the reach of their 95% intervals, over {seeds_of(rows)}. {REMAKE}"
+        if len(table):
+            brackets = "The paper's values are in brackets." * (not paper.empty)
+            caption = f"{title(name, split)}, {norm_name}. {brackets} {source}"
+            export(f"{number}_{name}_{split}_{norm}", table, caption)
+    gaps = pd.concat(
+        against_rivals(rows, metric).assign(Score=METRIC_NAMES[metric])
+        for metric in ("auc", "balanced_accuracy")
+    )
+    if len(gaps):
+        gaps = gaps.sort_values(["Score", "mode"], ascending=[True, False], kind="stable")
+        gaps = gaps.assign(
+            Mode=gaps["mode"], Codes=gaps["condition"], vs="vs " + gaps["rival"].map(method_name)
+        )
+        cells = list(map(difference_text, gaps.to_dict("records")))
+        export(
+            f"{number}_{name}_{split}_paired",
+            lay_out(gaps, cells, ["Score", "Mode", "Codes"], "vs"),
+            f"""{title(name, split)}: CaRI minus each rival in the same mode, paired by seed. Clear
+            differences are bold here, and have an asterisk in the files. {REMAKE}""",
+        )
+
+
+# %% [markdown]
+# (paper-table-1)=
+# ### Table 1: PCIC and Yahoo! R3
+#
+# PCIC gives the ids of a user and a film tag, and asks whether the user likes the tag. It has only an OOD test split. The full tables are folded under each set of findings, and every table on this page is also written to `output_dir`, as CSV and as LaTeX.
+
+# %% tags=["hide-input"]
+show_findings("pcic", "ood")
+
+# %% tags=["remove-input", "hide-output"]
+show_tables("table_1", "pcic", "ood")
+
+# %% [markdown]
+# Yahoo! R3 is licensed to each user, so the book cannot fetch it. With [your own copy](../docs/data.md), `make reproduce DATASET=yahoo` measures it like the others.
+
+# %% tags=["hide-input"]
+show_findings("yahoo", "ood")
+show_findings("yahoo", "iid")
+
+# %% tags=["remove-input", "hide-output"]
+show_tables("table_1", "yahoo", "ood")
+show_tables("table_1", "yahoo", "iid")
+
+# %% [markdown]
+# (paper-table-2)=
+# ### Table 2: Coat
+#
+# On Coat the paper's input is 14 features of the user and 33 of the coat. First the OOD split, which is the one that a causal code should help with.
+
+# %% tags=["hide-input"]
+show_findings("coat", "ood")
+
+# %% tags=["remove-input", "hide-output"]
+show_tables("table_2", "coat", "ood")
+
+# %% [markdown]
+# Then the i.i.d. split, with the same models.
+
+# %% tags=["hide-input"]
+show_findings("coat", "iid")
+
+# %% tags=["remove-input", "hide-output"]
+show_tables("table_2", "coat", "iid")
+
+# %% [markdown]
+# Balanced accuracy depends on where a model draws its line, and AUC does not. When likes are rare and the features weak, few rows have a chance of a like above one half. A well-calibrated model then says "no" to almost everyone, however well it ranks them. Our search chooses by AUC, so it does nothing to prevent this.
+#
+# ### Coat with ids
+#
+# A gap between methods needs a yardstick. One is the gap that a different input makes. Here the same ratings are predicted from the ids of the user and the coat, as on PCIC. The paper has no such table.
+
+# %% tags=["hide-input"]
+show_findings("coat_ids", "ood")
+standard = pick(results, mode="standard", **clean_ood)
+from_ids = paired_difference(standard, {"dataset": "coat_ids"}, {"dataset": "coat"}, ["method"])
+for gain in pick(from_ids, method="cari").to_dict("records"):
+    means = pick(standard, dataset="coat").groupby("method")["value"].mean()
+    means = means.drop(["majority", "logistic"], errors="ignore")
+    say(f"""Changing the input from features to ids moves standard CaRI's clean OOD AUC by
+        {with_interval(gain, signed=True)}. On the features, the best and the worst of the networks
+        are {means.max() - means.min():.3f} apart.""")
+
+# %% tags=["remove-input", "hide-output"]
+show_tables("ids", "coat_ids", "ood")
+show_tables("ids", "coat_ids", "iid")
+
+# %% [markdown]
+# (paper-table-3)=
+# ### Table 3: is the gap larger than the noise?
+#
+# r-CVAE is CaRI without the negative term, so the gap between them is the paper's evidence for that term. Its Table 3 gives the spread of both over five runs. We can go a step further, and pair them.
+
+# %% tags=["hide-input"]
+cell = ["dataset", "split", "mode", "condition"]
+ours, theirs = (by_condition(table, "balanced_accuracy") for table in (results, published))
+term_gaps = cari_minus("r-cvae", ours, cell, theirs).dropna(subset="published")
+term_gaps = term_gaps.sort_values(cell[:3], ascending=[True, False, False])
+if term_gaps.empty:
+    say("**Not re-measured.** The published values are folded below.")
+else:
+    lines = [f"{title(gap.dataset, gap.split)}, {gap.mode}" for gap in term_gaps.itertuples()]
+    show_figure(
+        draw_intervals(
+            term_gaps.assign(line=lines, panel=term_gaps["condition"]),
+            list(CONDITIONS),
+            "Balanced accuracy of CaRI minus that of r-CVAE",
+            reference=0,
+        ),
+        f"""Of these {len(term_gaps)} comparisons, CaRI is {count_signs(term_gaps)}. In the paper it
+        is ahead in {term_gaps["published"].gt(0).sum()} (red stars). Lines are paired 95% intervals
+        over {seeds_of(ours)}, and a filled dot marks a clear difference. {REMAKE}""",
+        alt="Paired differences between CaRI and r-CVAE with intervals, beside the published gaps.",
+    )
+    in_auc = cari_minus("r-cvae", by_condition(results, "auc"), cell).merge(term_gaps[cell])
+    inside = term_gaps["published"].between(term_gaps["low"], term_gaps["high"]).sum()
+    spreads = ours.groupby(["method", *cell])["value"].std().rename("ours").reset_index()
+    spreads = spreads.merge(theirs.dropna(subset="std"))
+    say(f"""By the AUC of scores, CaRI is {count_signs(in_auc)}. The published gap lies inside our
+        interval in {inside} of the {len(term_gaps)} comparisons; wherever zero does too, our runs
+        can neither confirm that gap nor rule it out.""")
+    for name, some in spreads.dropna(subset="ours").groupby("dataset"):
+        say(f"""On {DATASET_NAMES[name]}, the median standard deviation over seeds is
+            {some["ours"].median():.4f} in our cells, and the median published spread is
+            {some["std"].median():.4f}.""")
+
+# %% tags=["remove-input", "hide-output"]
+for (name, split), paper in published.groupby(["dataset", "split"]):
+    rows = pick(results, dataset=name, split=split)
+    table, source = spread_table(rows, paper), f"Over {seeds_of(rows)}. {REMAKE}"
+    if rows.empty:
+        table, source = table.assign(Status="not re-measured"), "Not re-measured."
+    export(
+        f"table_3_{name}_{split}",
+        table,
+        f"""{title(name, split)}: standard deviations over seeds, and the paired difference, in bold
+        if clear. The paper's values are in brackets. {source}""",
+    )
+
+# %% [markdown]
+# The two spreads need not measure the same thing. The paper heads its columns "std" and calls them standard errors in the caption, and for five runs those differ by $\sqrt 5$. Ours also includes drawing the split and choosing the setting again. And a model that always gives one answer has no spread at all, so a small one is not always good news.
+#
+# (paper-figure-4)=
+# ## Figure 4: a growing radius
+#
+# The paper's Figure 4 raises $\beta$, and finds CaRI ahead of Base under attack, and level with or ahead of r-CVAE. We train each method in robust mode at each radius, and attack it at that radius. From here on there is no search: every method keeps its default settings, so that only one thing changes.
+#
+# A method has a cheap answer to a larger ball, which is a larger code ({prf:ref}`prop-attack-rescaling`). So we also plot the code's **spread**, the root of its coordinates' mean variance over the validation rows. A KL term charges for spread, and Base has no such term.
+
+# %% tags=["hide-input"]
+by_radius = pick(load_results("radius", records_dir), split="ood")
+say_what_is_missing("radius")
+for name, rows in by_radius.groupby("dataset"):
+    attacked = pick(rows, metric="adv_auc")
+    largest = attacked["beta"].max()
+    last = pick(attacked, beta=largest, norm=attacked["norm"].max())
+    ends = last.groupby("method")[["value", "code_spread"]].mean()
+    spreads = listed(f"{s:.2g} for {method_name(m)}" for m, s in ends["code_spread"].items())
+    show_figure(
+        draw_radius(rows),
+        f"""{title(name, "ood")}. At $\\beta = {largest:g}$ in the {NORM_NAMES[last["norm"].max()]},
+        {method_name(ends["value"].idxmax())} has the highest mean attacked AUC
+        ({ends["value"].max():.3f}), and the codes' mean spreads are {spreads}. Bands are 95%
+        intervals over {seeds_of(rows)}, and the dotted line is chance. {REMAKE}""",
+        alt=f"""Attacked AUC, attacked balanced accuracy and the code's spread against the radius,
+        for four methods and two norms on {DATASET_NAMES[name]}.""",
+    )
+    for metric, words in (("adv_auc", "AUC"), ("adv_balanced_accuracy", "balanced accuracy")):
+        gaps = {
+            r: cari_minus(r, pick(rows, metric=metric), ["norm", "beta"])
+            for r in ("base", "r-cvae")
+        }
+        tallies = [
+            f"Against {method_name(r)} it is {count_signs(g)}." for r, g in gaps.items() if len(g)
+        ]
+        if tallies:
+            say(f"Take CaRI's attacked {words} at each radius and norm. {' '.join(tallies)}")
+
+# %% [markdown]
+# Where a curve of scores stays level while its spread climbs, the ball has not grown in that code's own units. Such a comparison at equal $\beta$ says more about scale than about causes.
+#
+# (benchmarks-ablations)=
+# ## Ablations
+#
+# An ablation changes one part of a method and keeps the rest, seeds included. CaRI adds two things to IB: the prior centred on the label, and the negative term. We remove each, and then both.
+#
+# If removing a term changes nothing, perhaps our version of it was too feeble. So we also give the negative term ten times its weight, and its critic twice the width.
+
+# %% tags=["hide-input"]
+variants = {
+    "no negative term": "No negative term",
+    "no conditional prior": "No conditional prior",
+    "neither": "Neither",
+    "negative term x10": "Negative term × 10",
+    "wider critic": "Wider critic",
+}
+ablated = pick(load_results("ablations", records_dir), split="ood")
+effects = pd.concat(
+    paired_difference(
+        ablated, {"variant": variant}, {"variant": "full"}, ["dataset", "mode", "metric"]
+    ).assign(Change=change)
+    for variant, change in variants.items()
+).sort_values(["dataset", "mode"], ascending=[True, False], kind="stable")
+effects["Data"] = effects["dataset"].map(DATASET_NAMES).str.removeprefix("the ")
+effects["panel"] = [
+    f"{e.mode.capitalize()}, {'attacked' if e.metric.startswith('adv_') else 'clean'}"
+    for e in effects.itertuples()
+]
+on_auc = pick(effects, metric=["auc", "adv_auc"])
+
+say_what_is_missing("ablations")
+if len(on_auc):
+    drawn = on_auc[on_auc["panel"] != "Robust, clean"]
+    most = drawn.iloc[drawn["mean"].abs().argmax()]
+    show_figure(
+        draw_intervals(
+            drawn.assign(line=drawn["Data"] + ": " + drawn["Change"].str.lower()),
+            ["Standard, clean", "Standard, attacked", "Robust, attacked"],
+            "OOD AUC of the variant minus that of CaRI",
+            reference=0,
+        ),
+        f"""The largest change is {with_interval(most, signed=True)}, for "{most["Change"].lower()}" on
+        {DATASET_NAMES[most["dataset"]]} ({most["panel"].lower()}). A dot to the left of zero
+        favours CaRI as it is. Attacks are in the 2-norm. Lines are paired 95% intervals over
+        {seeds_of(ablated)}, and a filled dot marks a clear difference. {REMAKE}""",
+        alt="Paired differences in AUC between five variants of CaRI and CaRI itself, by data set.",
+    )
+    tallies = [
+        f"- **{change}:** {count_signs(some)}. The largest change is {some['mean'].abs().max():.3f}."
+        for change, some in drawn.groupby("Change", sort=False)
+    ]
+    say("Over the comparisons in the figure, each variant's AUC stands to CaRI's like this.")
+    say("\n".join(tallies))
+
+# %% tags=["remove-input", "hide-output"]
+for metric in ("auc", "balanced_accuracy"):
+    some = pick(effects, metric=[metric, f"adv_{metric}"])
+    some = some.sort_values(
+        ["dataset", "mode", "metric"], ascending=[True, False, False], kind="stable"
+    )
+    if len(some):
+        export(
+            f"ablations_{metric}",
+            lay_out(
+                some,
+                list(map(difference_text, some.to_dict("records"))),
+                ["Data", "Change"],
+                "panel",
+            ),
+            f"""{METRIC_NAMES[metric]} on the OOD split: each variant minus CaRI, paired over
+            {seeds_of(ablated)}, in bold if clear. {REMAKE}""",
+        )
+
+# %% [markdown]
+# (benchmarks-distance)=
+# ## The distance to the published numbers
+#
+# When a re-measurement disagrees with a paper, either may be at fault, or they may be measuring different things. The way forward is to list the differences and price each one. The released code suggests three.
+#
+# 1. **Predicted labels.** Its AUC is taken from labels.
+# 2. **The epoch.** It has no validation split, and prints test scores after every epoch. The paper does not say which epoch it reports. An oracle that takes each run's best clean test score shows the most that this choice could add to it.
+# 3. **A weaker attack.** It adds random noise where that raises the loss, and then takes a few tiny gradient steps. Our version is modelled on it. Ours leaves out its clamp of the code to $\pm 0.5$, and uses the paper's radius.
+#
+# For Coat we try two more. They are our own guesses, and nothing that we have read says that the authors did either.
+#
+# 4. **Three stars.** The paper gives no threshold for a like. A lower one makes the classes more even ({ref}`ex-bench-recalls`).
+# 5. **Training rows.** The published i.i.d. scores are far above the published OOD ones. We ask whether even the rows that a model was trained on would score so high.
+#
+# We train each method in robust mode, in the 2-norm, and keep its scores at every epoch. Apart from the threshold, each protocol is then just another reading of the same runs. They last 40 epochs with no early stopping and no search. So "ours" here takes the best validation score of all 40, and can differ from the tables above.
+
+# %%
+curves = load_results("curves", records_dir)
+rescored = under_all_protocols(curves)
+
+# %% tags=["hide-input"]
+as_printed = pick(published, mode="robust", norm="2")
+as_printed = as_printed.assign(score=as_printed["metric"].map(score_names(labels=True)))
+keys = ["dataset", "split", "method", "score"]
+ladder = summarise(rescored, [*keys, "protocol"]).merge(
+    as_printed[[*keys, "value"]].rename(columns={"value": "published"}), how="left"
+)
+ladder = ladder.sort_values("protocol", key=lambda c: c.map(list(PROTOCOLS).index), kind="stable")
+ladder["short"] = ladder["published"] - ladder["mean"]
+CLEAN, ATTACKED, _ = SCORES
+
+
+def price(rows: pd.DataFrame, protocol: str, score: str, start: str = "Ours") -> str:
+    change = paired_difference(
+        pick(rows, score=score), {"protocol": protocol}, {"protocol": start}, ["score"]
+    )
+    return (
+        with_interval(change.iloc[0], signed=True) if len(change) else "an amount not yet measured"
+    )
+
+
+def show_distance(name: str, split: str) -> None:
+    rows, steps = (pick(t, dataset=name, split=split, method="cari") for t in (rescored, ladder))
+    if rows.empty:
+        return say(f"**{title(name, split)}: not re-measured.**")
+    together = pick(steps, protocol="All three (oracle)").set_index("score")
+    reached = (
+        ""
+        if together.empty
+        else f"""With all three changes, its clean "AUC" is
+        {with_interval(together.loc[CLEAN])} against the published {together["published"][CLEAN]:.3f},
+        and its attacked "AUC" is {with_interval(together.loc[ATTACKED])} against
+        {together["published"][ATTACKED]:.3f}."""
+    )
+    show_figure(
+        draw_intervals(
+            steps.assign(line=steps["protocol"], panel=steps["score"]),
+            SCORES,
+            "Score",
+            reference=0.5,
+        ),
+        f"""Robust CaRI on {title(name, split)}, under each protocol. {reached} Red stars are the
+        published values, and lines are 95% intervals over {seeds_of(rows)}. Every line that begins
+        with "All" includes the oracle. {REMAKE}""",
+        alt=f"CaRI's scores on {title(name, split)} under each protocol, beside the published ones.",
+    )
+    say(f"""One at a time, and paired by seed: predicted labels move the clean score by
+        {price(rows, "Predicted labels", CLEAN)}, and the oracle's epoch moves it by
+        {price(rows, "Epoch on test data (oracle)", CLEAN)}. The weaker attack moves the attacked score by
+        {price(rows, "Weaker attack", ATTACKED)}.""")
+    for guess in ("Three stars", "Training rows"):
+        if guess in set(rows["protocol"]):
+            say(f"""Using {guess.lower()} moves the clean score by {price(rows, guess, CLEAN)} alone, and by
+                {price(rows, f"All three, {guess.lower()}", CLEAN, "All three (oracle)")} on top of the
+                first three changes.""")
+
+
+say_what_is_missing("protocols")
+show_distance("pcic", "ood")
+show_distance("coat", "ood")
+show_distance("coat", "iid")
+
+# %% tags=["remove-input", "hide-output"]
+for (name, split), steps in ladder.groupby(["dataset", "split"]):
+    steps = steps.sort_values("method", kind="stable")
+    steps = steps.assign(Method=steps["method"].map(method_name), Protocol=steps["protocol"])
+    cells = [
+        with_interval(step) + f" [{step['published']:.3f}]" * pd.notna(step["published"])
+        for step in steps.to_dict("records")
+    ]
+    export(
+        f"distance_{name}_{split}",
+        lay_out(steps, cells, ["Method", "Protocol"], "score")[["Method", "Protocol", *SCORES]],
+        f"""{title(name, split)}: every method in robust mode under each protocol, with the paper's
+        values in brackets. Lines that begin with "All" include the oracle. {REMAKE}""",
+    )
+
+# %% [markdown]
+# ### What remains
+#
+# An explanation has to fit the whole row, and the other methods' rows too. So for each split we take the protocol whose largest miss on CaRI's three scores is smallest, and see what it leaves.
+
+# %% tags=["hide-input"]
+if ladder.empty:
+    say("**Not re-measured.**")
+remainders = []
+for (name, split), steps in ladder.dropna(subset="published").groupby(["dataset", "split"]):
+    misses = pick(steps, method="cari").groupby("protocol")["short"].agg(lambda s: s.abs().max())
+    if len(misses):
+        nearest = pick(steps, protocol=misses.idxmin()).sort_values("method")
+        remainders += nearest.assign(Data=title(name, split)).to_dict("records")
+if remainders:
+    left = pd.DataFrame(remainders)
+    left = left.assign(Method=left["method"].map(method_name), Protocol=left["protocol"])
+    left["sign"] = (left["published"] < left["low"]) | (left["published"] > left["high"])
+    gaps = left.assign(mean=left["short"], high=left["published"] - left["low"])
+    cells, lines = (
+        list(map(difference_text, gaps.to_dict("records"))),
+        ["Data", "Protocol", "Method"],
+    )
+    export(
+        "distance_left",
+        lay_out(left, cells, lines, "score")[[*lines, *SCORES]],
+        f"""The published value minus ours, under the nearest protocol. Bold: the published value
+        lies outside our 95% interval, which ignores the paper's own noise. {REMAKE}""",
+    )
+    for data, some in left.groupby("Data", sort=False):
+        worst = some.loc[some["short"].abs().idxmax()]
+        say(f"""On {data}, {some["sign"].sum() or "none"} of the {len(some)} published values stay outside
+            our intervals. The furthest is {worst["Method"]}'s, by {abs(worst["short"]):.3f}
+            ({worst["score"][0].lower() + worst["score"][1:]}).""")
+
+# %% [markdown]
+# We cannot explain the entries in bold. Nor does a close fit show what the authors did: we tried several protocols and kept the nearest, which is an oracle's choice of our own.
+#
+# Some differences we have not priced at all. The released code has an encoder without noise, other layer sizes and a far heavier pull towards the prior's mean, and it trains for longer. Its attack also cuts the gradient from the head to the encoder, which would hurt Base most ({ref}`ex-cari-detach`). And our reading of the method, such as the separate critic, may not be the authors'.
+#
+# [The scorecard](14_scorecard.ipynb) turns these measurements into a verdict on each of the paper's claims.
+#
+# ## Key ideas
+#
+# - Fix the protocol first. Give every method the same splits, seeds and budget, and choose settings and epochs on validation data.
+# - Choosing on test data collects luck. It may be shown as an oracle, and never as a result.
+# - Pair runs by seed, and claim a difference only when its interval excludes zero.
+# - Put a constant answer and a simple model in every table. Beside an attacked score, show the code's scale.
+# - A number means little without its metric, its rule of choice and its attack. To compare two sets of results, change these one at a time, and report what is left.
+#
+# ## Exercises
+#
+# :::{exercise} The oracle's luck
+# :label: ex-bench-luck
+#
+# **Derive.** Suppose that $k$ settings are equally good, and that their test scores differ from the truth by errors $e_i \sim \mathcal{N}(0, s^2)$. Show that the oracle's expected gain is at most $s \sqrt{2 \ln k}$. Simulate it for independent errors with $s = 0.01$, for 12 settings and for 150 epochs.
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-bench-luck
+# :class: dropdown
+# :::
+#
+# Let $M = \max_i e_i$. For any $a > 0$, Jensen's inequality and the normal distribution's moment generating function give
+#
+# $$
+# \begin{aligned}
+# \exp(a\, \mathbb{E} M) &\le \mathbb{E} \exp(a M) \\
+# &\le \textstyle\sum_i \mathbb{E} \exp(a e_i) \\
+# &= k \exp(a^2 s^2 / 2).
+# \end{aligned}
+# $$
+#
+# So $\mathbb{E} M \le (\ln k) / a + a s^2 / 2$, and $a = \sqrt{2 \ln k} / s$ gives the bound. It needs no independence. Neighbouring epochs have similar errors, so they gain less than the simulation shows.
+
+# %% tags=["solution"]
+generator = np.random.default_rng(0)
+for k in (12, 150):
+    gain = generator.normal(0, 0.01, (5000, k)).max(axis=1).mean()
+    bound = 0.01 * np.sqrt(2 * np.log(k))
+    print(f"{k} tries gain {gain:.4f}, and the bound is {bound:.4f}")
+    assert bound / 2 < gain < bound
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} What pairing buys
+# :label: ex-bench-pairing
+#
+# **Code.** Simulate five seeds of two methods. Each seed's split adds the same $\mathcal{N}(0, 0.02^2)$ to both, each run adds its own $\mathcal{N}(0, 0.004^2)$, and one method is better by $0.01$. How often is that difference clear by the paired interval? How often do the two separate intervals fail to overlap?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-bench-pairing
+# :class: dropdown
+# :::
+#
+# The split's effect cancels in each difference, but it stays in both separate intervals.
+
+
+# %% tags=["solution"]
+def reach(scores: np.ndarray) -> np.ndarray:
+    return stats.t.ppf(0.975, scores.shape[1] - 1) * stats.sem(scores, axis=1)
+
+
+generator = np.random.default_rng(0)
+splits = generator.normal(0, 0.02, (5000, 5))
+better, worse = (splits + generator.normal(lead, 0.004, splits.shape) for lead in (0.01, 0))
+distance = np.abs((better - worse).mean(axis=1))
+paired, apart = distance > reach(better - worse), distance > reach(better) + reach(worse)
+print(f"Paired: {paired.mean():.1%}. Separate intervals: {apart.mean():.1%}.")
+assert (paired == (stats.ttest_rel(better, worse, axis=1).pvalue < 0.05)).all()
+
+# %% [markdown] tags=["solution"]
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} Reading a row backwards
+# :label: ex-bench-recalls
+#
+# **Derive.** A share $\eta \ne 1/2$ of the rows are likes. From a model's accuracy and balanced accuracy, find its accuracy on each class, and how often it predicts a like. Apply this to the published row of standard CaRI on Coat's OOD split, where 18.5% of the ratings have four stars or more. What does it suggest?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-bench-recalls
+# :class: dropdown
+# :::
+#
+# Call the two classes' accuracies $r_1$ and $r_0$. Balanced accuracy is their mean, and accuracy is $\eta\, r_1 + (1 - \eta)\, r_0$. So
+#
+# $$
+# r_0 - r_1 = \frac{\text{accuracy} - \text{balanced}}{1/2 - \eta},
+# $$
+#
+# and the mean and the difference give both. The model predicts a like for a share $\eta\, r_1 + (1 - \eta)(1 - r_0)$ of the rows.
+
+# %% tags=["solution"]
+row = pick(published, dataset="coat", split="ood", method="cari", mode="standard", norm="2")
+row, likes = row.set_index("metric")["value"], 0.185
+half_gap = (row["accuracy"] - row["balanced_accuracy"]) / (0.5 - likes) / 2
+r0, r1 = row["balanced_accuracy"] + half_gap, row["balanced_accuracy"] - half_gap
+assert np.isclose(likes * r1 + (1 - likes) * r0, row["accuracy"])
+say(f"""We get $r_1 = {r1:.3f}$ and $r_0 = {r0:.3f}$. The model would predict a like for
+    {likes * r1 + (1 - likes) * (1 - r0):.0%} of the rows, and its accuracy of {row["accuracy"]:.3f}
+    would be far below the {1 - likes:.3f} of always saying no.""")
+
+# %% [markdown] tags=["solution"]
+# Plain cross-entropy on rare likes seldom gives such a model. More even classes would, whether from a lower threshold or from reweighting. The row alone cannot say which.
+#
+# :::{solution-end}
+# :::
+
+# %% [markdown]
+# :::{exercise} A smaller budget
+# :label: ex-bench-budget
+#
+# **Explore.** Without training again, use `tried` to find the mean OOD AUC of a search over $k$ of the twelve settings, drawn at random. Plot it against $k$, for a choice on validation data and for the oracle. Which curve must rise? What does that mean for a table whose methods had unequal budgets?
+# :::
+
+# %% [markdown] tags=["solution"]
+# :::{solution-start} ex-bench-budget
+# :class: dropdown
+# :::
+
+
+# %% tags=["solution"]
+def mean_score(k: int, criterion: str) -> float:
+    # With the best first, each subset's first member is the one that it chooses.
+    ranked = tried.sort_values(criterion, ascending=False).groupby("seed")["value"]
+    return np.mean([subset[0] for _, scores in ranked for subset in combinations(scores, k)])
+
+
+budgets = range(1, tried.groupby("seed").size().min() + 1)
+honest, peeking = ([mean_score(k, c) for k in budgets] for c in ("validation_score", "value"))
+
+# %% tags=["solution", "hide-input"]
+figure, ax = plt.subplots(figsize=(6, 3))
+ax.plot(budgets, honest, "o-", label="Chosen on validation")
+ax.plot(budgets, peeking, "s--", label="Oracle")
+ax.set(xlabel="Settings tried", ylabel="Mean OOD AUC")
+ax.legend()
+show_figure(
+    figure,
+    f"""From one setting to {budgets[-1]}, the honest score moves by {honest[-1] - honest[0]:+.3f} and
+    the oracle's by {peeking[-1] - peeking[0]:+.3f}. Computed from this page's search on
+    {DATASET_NAMES[example]}.""",
+    alt="Mean OOD AUC against the number of settings tried, for validation and for the oracle.",
+)
+
+# %% [markdown] tags=["solution"]
+# The oracle's curve can never fall, since a maximum over more settings is no smaller. The other rises only as far as validation scores foretell OOD scores. Either way the budget moves the result, so a well-tuned method against an untuned baseline is no comparison of methods.
+#
+# :::{solution-end}
+# :::
+
+# %% tags=["remove-cell"]
+# The live search chose by validation alone, and its networks learnt something.
+best_validation = tried.groupby("seed")["validation_score"].max()
+assert chosen.set_index("seed")["validation_score"].equals(best_validation)
+assert len(tried) + len(describe_failures(records)) == 12 * example_seeds
+assert profile == "quick" or best_validation.mean() > 0.55
+
+# A constant answer scores one half, and an attack never helps.
+for rows in (live, results):
+    assert pick(rows, method="majority", metric=["auc", "balanced_accuracy"])["value"].eq(0.5).all()
+    for _, run in pick(rows, metric=["accuracy", "adv_accuracy"]).groupby(["dataset", "split"]):
+        wide = run.pivot_table("value", ["method", "mode", "norm", "seed"], "metric").dropna()
+        assert "adv_accuracy" not in wide or (wide["adv_accuracy"] <= wide["accuracy"] + 0.01).all()
+
+# Reading the curves by our rules gives what the trainer itself kept, but for rounded ties.
+kept = pick(load_results("protocols", records_dir), variant="", attack="pgd")
+both = pick(rescored, protocol="Ours").merge(
+    kept, on=["dataset", "split", "method", "seed", "metric"]
+)
+assert curves.empty or (both["value_x"] == both["value_y"]).mean() > 0.8
+
+# The oracle never loses, and the weaker attack flatters.
+by_protocol = ladder.set_index(["protocol", "score"]).sort_index()["mean"]
+if len(ladder):
+    honest_scores = by_protocol["Ours"].groupby("score").mean()
+    assert by_protocol["Epoch on test data (oracle)", CLEAN].mean() >= honest_scores[CLEAN] - 1e-9
+    assert by_protocol["Weaker attack", ATTACKED].mean() > honest_scores[ATTACKED]

@@ -1,0 +1,152 @@
+"""Our results beside the CaRI paper's and beside each other: the tables of the benchmarks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cari_lib.book.display import show_table
+from cari_lib.book.tables import METRIC_NAMES, NORM_NAMES, pick, with_interval
+from cari_lib.reported import load_reported
+from cari_lib.studies import choose, export_table, paired_difference
+from cari_lib.studies.records import Record
+from cari_lib.studies.selection import SETTINGS
+
+__all__: list[str] = []
+
+MODES = ("standard", "robust")
+
+# A standard run's clean scores stand beside both attacks, so one norm is taken to count them once.
+CONDITIONS = {
+    "Clean": ("", "2"),
+    "Attacked, 2-norm": ("adv_", "2"),
+    "Attacked, ∞-norm": ("adv_", "inf"),
+}
+
+
+def published_as_scored() -> pd.DataFrame:
+    """The paper's rows, with its "AUC" named for what the released code computes."""
+    names = {"auc": "balanced_accuracy", "adv_auc": "adv_balanced_accuracy"}
+    return load_reported().replace({"metric": names})
+
+
+def by_condition(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """One metric, clean and under each attack, told apart by the column `condition`."""
+    return pd.concat(
+        pick(rows, metric=prefix + metric, norm=norm).assign(condition=name)
+        for name, (prefix, norm) in CONDITIONS.items()
+    )
+
+
+def cari_minus(
+    rival: str, rows: pd.DataFrame, by: Sequence[str], published: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """The paired differences, with the paper's own in the column `published`."""
+    gaps = paired_difference(rows, {"method": "cari"}, {"method": rival}, by)
+    if published is None:
+        return gaps
+    first, second = (
+        pick(published, method=m).set_index(list(by))["value"] for m in ("cari", rival)
+    )
+    return gaps.merge((first - second).rename("published").reset_index(), how="left", on=list(by))
+
+
+def count_signs(differences: pd.DataFrame) -> str:
+    """Rows of `paired_difference`, as the end of "Of six comparisons, A is ..."."""
+    words = {1: "clearly higher", -1: "clearly lower", 0: "not clearly different"}
+    counts = differences["sign"].value_counts()
+    return listed(f"{word} in {counts[sign]}" for sign, word in words.items() if sign in counts)
+
+
+def listed(items: Iterable[str]) -> str:
+    *others, last = list(items) or ["none"]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def difference_text(difference: Mapping[str, float]) -> str:
+    """A row of `paired_difference`, in bold if its interval excludes zero."""
+    text = with_interval(difference, signed=True)
+    return f"**{text}**" if difference["sign"] else text
+
+
+def lay_out(
+    rows: pd.DataFrame, cells: Sequence[str], lines: Sequence[str], columns: str
+) -> pd.DataFrame:
+    """A table of one text for each row, with lines and columns in order of first appearance."""
+    table: dict[tuple[object, ...], dict[str, object]] = {}
+    for row, cell in zip(rows.to_dict("records"), cells, strict=True):
+        line = {name: row[name] for name in lines}
+        table.setdefault(tuple(line.values()), line)[row[columns]] = cell
+    return pd.DataFrame(list(table.values())).fillna("–")
+
+
+def spread_table(rows: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
+    """The counterpart of the paper's Table 3 for one data set and split; its values in brackets."""
+    by = ["mode", "norm", "metric"]
+    spread = rows.groupby(["method", *by])["value"].std()
+    their_spread = published.set_index(["method", *by])["std"]
+    theirs = published.set_index(["method", *by])["value"]
+    gaps = {
+        tuple(gap[n] for n in by): gap for gap in cari_minus("r-cvae", rows, by).to_dict("records")
+    }
+
+    def beside(ours: str, paper: float, spec: str) -> str:
+        return ours if pd.isna(paper) else f"{ours} [{paper:{spec}}]".replace("-", "−")
+
+    lines = []
+    for cell in ((m, n, metric) for m in MODES for n in NORM_NAMES for metric in METRIC_NAMES):
+        cari, rival = ("cari", *cell), ("r-cvae", *cell)
+        if cell not in gaps and cari not in theirs:
+            continue
+        line = {"Mode": cell[0], "Norm": NORM_NAMES[cell[1]], "Score": METRIC_NAMES[cell[2]]}
+        for name, key in (("Spread of CaRI", cari), ("Spread of r-CVAE", rival)):
+            ours = "–" if pd.isna(spread.get(key)) else f"{spread[key]:.4f}"
+            line[name] = beside(ours, their_spread.get(key), ".4f")
+        gap = difference_text(gaps[cell]) if cell in gaps else "–"
+        their_gap = theirs[cari] - theirs[rival] if cari in theirs else float("nan")
+        lines.append(line | {"CaRI − r-CVAE": beside(gap, their_gap, "+z.3f")})
+    return pd.DataFrame(lines)
+
+
+def search_runs(records: Sequence[Record]) -> pd.DataFrame:
+    """One row for each run of a search: its settings, how it ended, and whether it was chosen."""
+    chosen = {record["key"] for record in choose(records)}
+    rows = [
+        {name: record[name] for name in ("dataset", "method", "seed")}
+        | {name: record["settings"].get(name) or None for name in SETTINGS}  # Base has no lambda
+        | {
+            "chosen": record["key"] in chosen,
+            "failed": bool(record["failure"]),
+            "at_limit": record.get("epochs", 0) == record["settings"].get("max_epochs"),
+            "best_epoch": record.get("best_epoch"),
+        }
+        for record in records
+    ]
+    names = ["dataset", "method", "seed", *SETTINGS, "chosen", "failed", "at_limit", "best_epoch"]
+    flags = dict.fromkeys(["chosen", "failed", "at_limit"], bool)
+    return pd.DataFrame(rows, columns=names).astype(flags)
+
+
+def search_choices(runs: pd.DataFrame) -> pd.DataFrame:
+    """How often each value was chosen, and its `share` of that setting's choices.
+
+    `edge` is "lowest" or "highest" for the ends of the values tried, and otherwise empty.
+    """
+    tried = runs.melt(["dataset", "chosen"], list(SETTINGS), "setting", "tried").dropna()
+    counts = tried.groupby(["dataset", "setting", "tried"], as_index=False)["chosen"].sum()
+    settings = counts.groupby(["dataset", "setting"])
+    counts["share"] = counts["chosen"] / settings["chosen"].transform("sum")
+    counts["edge"] = ""
+    for edge, end in (("lowest", "min"), ("highest", "max")):
+        counts.loc[counts["tried"] == settings["tried"].transform(end), "edge"] = edge
+    return counts
+
+
+def show_and_export(table: pd.DataFrame, caption: str, path: Path) -> None:
+    """Show a table, and write it to `path` as CSV and LaTeX. There an asterisk stands for bold."""
+    show_table(table, f"{caption} Exported as `{path.name}`.")
+    # A spreadsheet would take a leading plus for a formula.
+    plain = table.replace({r"\*\*\+?(.+?)\*\*": r"\1*"}, regex=True)
+    plain = plain.replace({r"^\+": ""}, regex=True).replace({"\u00a0": " "}, regex=True)
+    for suffix in (".csv", ".tex"):
+        export_table(plain, path.with_name(path.name + suffix))

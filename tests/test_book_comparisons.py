@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from cari_lib.book.comparisons import (
+    by_condition,
+    cari_minus,
+    count_signs,
+    published_as_scored,
+    search_choices,
+    search_runs,
+    show_and_export,
+    spread_table,
+)
+from cari_lib.book.protocols import SCORES, Protocol, rescore, under_all_protocols
+from cari_lib.book.tables import pick
+
+SCORES_OF = {"cari": [0.70, 0.62, 0.66], "r-cvae": [0.68, 0.61, 0.645]}
+CELL = {"dataset": "pcic", "split": "ood", "mode": "robust", "norm": "2"}
+ROWS = pd.DataFrame(
+    CELL | {"metric": "balanced_accuracy", "method": method, "seed": seed, "value": value}
+    for method, values in SCORES_OF.items()
+    for seed, value in enumerate(values)
+)
+PAPER = pick(published_as_scored(), dataset="pcic")
+
+
+def test_gaps_are_paired_and_stand_beside_the_papers():
+    ours, theirs = (by_condition(table, "balanced_accuracy") for table in (ROWS, PAPER))
+    gaps = cari_minus("r-cvae", ours, ["mode", "condition"], theirs)
+    (gap,) = gaps.to_dict("records")
+    interval = stats.ttest_rel(*SCORES_OF.values()).confidence_interval()
+    assert (gap["low"], gap["high"]) == pytest.approx(interval)
+    assert gap["published"] == pytest.approx(0.6363 - 0.63)  # the paper's Table 1
+    assert count_signs(gaps) == "clearly higher in 1"
+
+
+def test_spread_table_keeps_published_cells_that_were_not_measured():
+    table = spread_table(ROWS, PAPER).set_index(["Mode", "Norm", "Score"])
+    measured = table.loc["robust", "2-norm", "Balanced accuracy"]
+    assert len(table) == 16
+    assert measured["Spread of CaRI"] == f"{np.std(SCORES_OF['cari'], ddof=1):.4f} [0.0045]"
+    assert measured["CaRI − r-CVAE"] == "**+0.015\u00a0±\u00a00.012** [+0.006]"
+    assert table.loc["standard", "2-norm", "Accuracy"].tolist() == [
+        "– [0.0014]",
+        "– [0.0042]",
+        "– [+0.008]",
+    ]
+
+
+def record(seed, rate, score, epochs=3, failure=None):
+    arm = {"dataset": "coat", "options": {}, "task": "", "method": "base", "mode": "standard"}
+    settings = {"learning_rate": rate, "kl_weight": 0.0, "max_epochs": 9}
+    outcome = {"validation_score": score, "epochs": epochs, "failure": failure}
+    names = {"key": f"{seed} {rate}", "seed": seed, "variant": "", "scoring": {}}
+    return arm | names | outcome | {"settings": settings}
+
+
+def test_search_counts_choices_edges_limits_and_failures():
+    runs = search_runs(
+        [
+            *(record(0, 0.1, 0.7), record(0, 0.01, 0.6), record(0, 0.001, 0.5, epochs=9)),
+            *(record(1, 0.1, 0.9, failure="nan"), record(1, 0.01, 0.6), record(1, 0.001, 0.5)),
+        ]
+    )
+    assert runs[["chosen", "failed", "at_limit"]].sum().tolist() == [2, 1, 1]
+    assert search_choices(runs)[["setting", "tried", "share", "edge"]].values.tolist() == [
+        ["learning_rate", 0.001, 0.0, "lowest"],
+        ["learning_rate", 0.01, 0.5, ""],
+        ["learning_rate", 0.1, 0.5, "highest"],
+    ]
+    assert search_choices(search_runs([])).empty
+
+
+def test_exports_hold_no_markdown(tmp_path):
+    cells = ["**+0.02\u00a0±\u00a00.01** [+0.01]", "+0.01", "**−0.02**"]
+    show_and_export(pd.DataFrame({"Gap": cells, "Runs": 5}), "", tmp_path / "gaps")
+    lines = (tmp_path / "gaps.csv").read_text(encoding="utf-8").splitlines()
+    assert lines == ["Gap,Runs", "0.02 ± 0.01* [+0.01],5", "0.01,5", "−0.02*,5"]
+    assert r"0.02 $\pm$ 0.01{*}" in (tmp_path / "gaps.tex").read_text(encoding="utf-8")
+
+
+def curves():
+    """Validation peaks at epochs 2 and 3, and each split and metric at an epoch of its own."""
+    peaks = {("iid", "auc"): 3, ("iid", "balanced_accuracy"): 1, ("train", "auc"): 4}
+    metrics = ["auc", "adv_auc", "balanced_accuracy", "adv_balanced_accuracy", "accuracy"]
+    return pd.DataFrame(
+        {"dataset": "coat", "method": "cari", "seed": 0, "epoch": epoch, "source": split}
+        | {"split": split, "metric": metric, "attack": attack, "variant": variant}
+        | {"validation_score": float(epoch in (2, 3))}
+        | {"value": float(peaks.get((split, metric)) == epoch)}
+        for epoch in (4, 3, 2, 1)
+        for split in ("iid", "ood", "train")
+        for metric in metrics
+        for attack in ("pgd", "noise")
+        for variant in ("", "three stars")
+    )
+
+
+@pytest.mark.parametrize(
+    ("protocol", "epoch", "source"),
+    [
+        (Protocol(), 2, "iid"),
+        (Protocol(labels=True, attack="noise", variant="three stars"), 2, "iid"),
+        (Protocol(oracle=True), 3, "iid"),
+        (Protocol(oracle=True, labels=True), 1, "iid"),
+        (Protocol(on_training_rows=True), 2, "train"),
+        (Protocol(on_training_rows=True, oracle=True), 4, "train"),
+    ],
+)
+def test_a_protocol_reads_every_score_at_one_epoch(protocol, epoch, source):
+    rows = rescore(curves(), "iid", protocol)
+    read = rows[["epoch", "source", "attack", "variant", "split"]].values.tolist()
+    assert read == [[epoch, source, protocol.attack, protocol.variant, "iid"]] * 3
+    area = "balanced_accuracy" if protocol.labels else "auc"
+    assert rows.set_index("score")["metric"][list(SCORES)].tolist() == [
+        area,
+        f"adv_{area}",
+        "accuracy",
+    ]
+
+
+def test_training_rows_never_stand_in_for_the_ood_split():
+    sources = under_all_protocols(curves()).groupby("split")["source"].agg(set)
+    assert sources.to_dict() == {"iid": {"iid", "train"}, "ood": {"ood"}}
