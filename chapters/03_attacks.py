@@ -10,7 +10,7 @@
 # # Attacks
 #
 # A network turns each input into a code of 64 numbers, and predicts a label from the code. Suppose
-# that an opponent may change each of those numbers by a tenth. How much of the model's skill is left?
+# that an opponent may change each of those numbers by 0.1. How much of the model's skill is left?
 # And if a second model keeps more of its skill, has it learnt anything better?
 #
 # The CaRI paper {cite:p}`yang2023cari` both trains and scores its models against such an opponent.
@@ -19,7 +19,7 @@
 # By the end you will be able to
 #
 # - find the worst perturbation of a code, exactly for a linear head and by search for any other;
-# - train against that search, and read a table of attacked scores;
+# - train against that search, and read a table of attacked metrics;
 # - recognise three ways in which a model can look more robust than it is.
 #
 # [Minimal sufficient causes](02_minimal_sufficient_causes.ipynb) explains why the attacked loss
@@ -27,9 +27,9 @@
 # about half a minute with the default parameters.
 
 # %% tags=["parameters"]
-dataset = None  # coat, coat_ids, coat_both, pcic or synthetic; None takes Coat if it is at hand
+dataset = None  # or coat, coat_ids, coat_both, pcic, synthetic
 profile = None
-seeds = None  # a count; None takes the profile's
+seeds = None  # a count
 device = "auto"
 output_dir = "outputs/03_attacks"
 
@@ -116,7 +116,7 @@ say(f"""
 This page was run on **{where}**. {TASKS[dataset]} We train on {len(data.train):,} rows, and keep the
 epoch with the best AUC on {len(data.validation):,} validation rows. We test on {len(test):,}
 {TEST_SETS[split]}; {test.labels.mean():.0%} of them have label 1.
-{"The `quick` profile stops training almost at once, so its scores say little." * (profile == "quick")}
+{"The `quick` profile stops training almost at once, so its results say little." * (profile == "quick")}
 
 To remake the page and its `results.csv`, run
 `papermill chapters/03_attacks.ipynb out.ipynb -p dataset {dataset} -p profile {profile} -p seeds {seeds}`.
@@ -184,7 +184,7 @@ for layer, trained in zip(head[::2], fit.networks.head.children(), strict=True):
 # $$ (eq-attack-norms)
 #
 # The round ball thus fits inside the cube of the same radius, whose corners reach $\sqrt n$ times as
-# far. On paper, in two dimensions, the two look alike. They do not stay so.
+# far. In two dimensions they look alike, but not in many.
 
 # %% tags=["hide-input"]
 dimensions = [2, 8, n]
@@ -216,17 +216,17 @@ that cube is {BETA * math.sqrt(n):g} away in the 2-norm. Always quote a radius w
 #
 # The loss falls as the margin grows. So the opponent simply wants the least margin.
 #
-# Now let the head be linear, $u(z) = a^\top z + a_0$. A perturbation changes the score by
-# $a^\top \Delta$. The most that a perturbation of length one can achieve has a name, the **dual norm** of $a$:
+# Now let the head be linear, $u(z) = a \cdot z + a_0$. A perturbation changes the score by
+# $a \cdot \Delta$. The most that a perturbation of length one can achieve has a name, the **dual norm** of $a$:
 #
 # $$
-# \lVert a \rVert_* = \max_{\lVert d \rVert \le 1} a^\top d.
+# \lVert a \rVert_* = \max_{\lVert d \rVert \le 1} a \cdot d.
 # $$ (eq-attack-dual)
 #
 # :::{prf:theorem} The worst case of a linear head
 # :label: thm-attack-linear
 #
-# Assume that (1) there are two classes and (2) $u(z) = a^\top z + a_0$ with $a \ne 0$. Let $d(a)$
+# Assume that (1) there are two classes and (2) $u(z) = a \cdot z + a_0$ with $a \ne 0$. Let $d(a)$
 # attain the maximum in {eq}`eq-attack-dual`. Then $\Delta = -y_\pm \beta\, d(a)$ is a worst perturbation.
 # It lowers every row's margin by $\beta \lVert a \rVert_*$, so
 #
@@ -247,13 +247,13 @@ that cube is {BETA * math.sqrt(n):g} away in the 2-norm. Always quote a radius w
 # $\Delta = -y_\pm \beta d$ with $\lVert d \rVert \le 1$. Since $y_\pm^2 = 1$, the attacked margin is
 #
 # $$
-# y_\pm u(z + \Delta) = M - \beta\, a^\top d.
+# y_\pm u(z + \Delta) = M - \beta\, a \cdot d.
 # $$
 #
-# It is least when $a^\top d$ is greatest, which is {eq}`eq-attack-dual`.
+# It is least when $a \cdot d$ is greatest, which is {eq}`eq-attack-dual`.
 #
 # **2-norm.** By the Cauchy-Schwarz inequality,
-# $a^\top d \le \lVert a \rVert_2 \lVert d \rVert_2 \le \lVert a \rVert_2$. The unit vector along $a$ gives equality.
+# $a \cdot d \le \lVert a \rVert_2 \lVert d \rVert_2 \le \lVert a \rVert_2$. The unit vector along $a$ gives equality.
 #
 # **$\infty$-norm.** Each $d_j$ ranges over $[-1, 1]$ whatever the others do, so we maximise the terms
 # $a_j d_j$ one by one. Each is at most $\lvert a_j \rvert$, with equality at $d_j = \operatorname{sign}(a_j)$.
@@ -262,7 +262,7 @@ that cube is {BETA * math.sqrt(n):g} away in the 2-norm. Always quote a radius w
 
 # %%
 def steepest(a: Tensor, norm: str) -> Tensor:
-    """d(a): the direction of length one that raises a'd most."""
+    """d(a): the direction of length one that raises a · d most."""
     return a.sign() if norm == "inf" else a / a.norm()
 
 
@@ -302,7 +302,7 @@ show_figure(
     figure,
     """One code with label 1, one linear head and one radius. Slide a line of equal score (dashed)
     towards the wrong side: the worst case is the last point of the ball that it touches. The round ball
-    stops short of the boundary (red), and the cube's corner crosses it.""",
+    stops short of the boundary (solid), and the cube's corner crosses it.""",
     alt="""Two panels show a disc and a square around the same point, beside a slanting decision
     boundary. An arrow to the disc's edge does not reach the boundary; one to the square's corner does.""",
 )
@@ -338,7 +338,7 @@ head read a single coordinate, and $\sqrt n = {math.sqrt(n):g}$ if it gave all o
 #
 # Our real head has a hidden layer, and no formula gives its worst case. But near any point a smooth
 # loss is almost linear. With $G$ the gradient of the loss at $z + \Delta$, a further step $\eta d$ raises the
-# loss by about $\eta\, G^\top d$. We have just found the $d$ that makes this largest: it is $d(G)$.
+# loss by about $\eta\, G \cdot d$. We have just found the $d$ that makes this largest: it is $d(G)$.
 #
 # So start from $\Delta = 0$, take that step, and return to the ball if the step has left it:
 #
@@ -416,7 +416,7 @@ in every batch, and scores with {Attack(BETA).steps}.
 """)
 
 # %% [markdown]
-# ## Three scores
+# ## Three metrics
 #
 # The attack raises the loss, but tables report other things.
 #
@@ -456,13 +456,13 @@ in every batch, and scores with {Attack(BETA).steps}.
 
 
 # %%
-def scores(head: Head, z: Tensor, beta: float = 0.0, norm: str = "2") -> dict[str, float]:
-    """The three scores of the test rows' codes, after an attack if `beta` is above zero."""
+def measure(head: Head, z: Tensor, beta: float = 0.0, norm: str = "2") -> dict[str, float]:
+    """The three metrics of the test rows' codes, after an attack if `beta` is above zero."""
     delta = plain_pgd(head, z, y, beta=beta, norm=norm, steps=20)
     return score_logits(head(z + delta).T[None], y[None])
 
 
-clean = scores(head, z)
+clean = measure(head, z)
 label_auc = roc_auc_score(y, head(z).argmax(dim=1))
 checks["label AUC"] = verdict(
     "The AUC of labels is balanced accuracy",
@@ -472,39 +472,41 @@ checks["label AUC"] = verdict(
 )
 
 # %% [markdown]
-# This matters for reading the paper, because the authors' released code computes its AUC from predicted
+# This matters for reading the paper, because the authors' released program computes its AUC from predicted
 # labels. In this book AUC always comes from scores, and balanced accuracy is reported beside it.
 #
-# ### The scores under attack
+# ### The metrics under attack
 #
-# An **attacked** score is the same score, computed from $z'$. The paper writes adv-AUC and adv-ACC, and our
+# An **attacked** metric is the same metric, computed from $z'$. The paper writes adv-AUC and adv-ACC, and our
 # result files use the prefix `adv_`.
 
 # %%
-attacked = {norm: scores(head, z, BETA, norm) for norm in NORMS}
-wide = scores(head, z, 1.0, "inf")
+attacked = {norm: measure(head, z, BETA, norm) for norm in NORMS}
+wide = measure(head, z, 1.0, "inf")
+
+class_odds = math.log(data.train.labels.mean() / (1 - data.train.labels.mean()))
+constant = measure(linear_head(0 * a, class_odds), z)
 
 
 # %% tags=["hide-input"]
-def show_scores(lines: dict[str, dict[str, float]], caption: str) -> None:
+def show_metrics(lines: dict[str, dict[str, float]], caption: str) -> None:
     table = pd.DataFrame(lines).T.rename(columns=METRIC_NAMES)
     show_table(table.rename_axis("Case"), caption)
 
 
-class_odds = math.log(data.train.labels.mean() / (1 - data.train.labels.mean()))
-constant = scores(linear_head(0 * a, class_odds), z)
-show_scores(
+show_metrics(
     {"No attack": clean}
     | {rf"{NORM_NAMES[norm]}, $\beta = {BETA:g}$": attacked[norm] for norm in NORMS}
     | {r"∞-norm, $\beta = 1$": wide, "A constant prediction": constant},
     f"One Base model on {where}. No attack can move a constant prediction.",
 )
 
-figure, axes = plt.subplots(2, 1, figsize=(6.4, 3.6), sharex=True, sharey=True)
-moved = z + plain_pgd(head, z, y, beta=BETA, norm="inf", steps=20)
-both = torch.stack([head(z), head(moved)]).diff(dim=2)[..., 0].numpy()
-bins = np.histogram_bin_edges(both, 60)
-for ax, u, title in zip(axes, both, ["No attack", rf"∞-norm, $\beta = {BETA:g}$"], strict=True):
+figure, axes = plt.subplots(3, 1, figsize=(6.4, 4.6), sharex=True)
+moved = [z + plain_pgd(head, z, y, beta=beta, norm="inf", steps=20) for beta in (0, BETA, 1)]
+by_radius = head(torch.stack(moved)).diff(dim=2)[..., 0].numpy()
+bins = np.histogram_bin_edges(by_radius, 90)
+titles = ["No attack", *(rf"∞-norm, $\beta = {beta:g}$" for beta in (BETA, 1))]
+for ax, u, title in zip(axes, by_radius, titles, strict=True):
     for label, colour in enumerate([ORANGE, BLUE]):
         ax.hist(
             u[test.labels == label], bins, color=colour, alpha=0.6, lw=0, label=f"class {label}"
@@ -512,13 +514,13 @@ for ax, u, title in zip(axes, both, ["No attack", rf"∞-norm, $\beta = {BETA:g}
     draw_chance(ax, 0, vertical=True)
     ax.set(title=title, ylabel="Rows")
 axes[0].legend()
-axes[1].set_xlabel("Score $u$")
+axes[-1].set_xlabel("Score $u$")
 show_figure(
     figure,
-    f"""The attack pushes class 1 to the left and class 0 to the right. AUC goes from {clean["auc"]:.2f} to
-    {attacked["inf"]["auc"]:.2f}. Accuracy counts only the rows that cross the
-    dotted line, and goes from {clean["accuracy"]:.2f} to {attacked["inf"]["accuracy"]:.2f}.""",
-    alt="Histograms of the two classes' scores, before the attack and after it.",
+    f"""The attack pushes class 1 to the left and class 0 to the right. From top to bottom, AUC is {clean["auc"]:.2f},
+    {attacked["inf"]["auc"]:.2f} and {wide["auc"]:.2f}. Accuracy changes only when rows cross the dotted line, and is
+    {clean["accuracy"]:.2f}, {attacked["inf"]["accuracy"]:.2f} and {wide["accuracy"]:.2f}.""",
+    alt="Histograms of the two classes' scores, with no attack and under attacks of two radii.",
 )
 
 # %% [markdown]
@@ -531,8 +533,10 @@ show_figure(
 #
 # $$
 # \begin{aligned}
-# &\text{attacked accuracy} = P\big(M > \beta \lVert a \rVert_*\big), \\
-# &\text{attacked AUC} = P\big(U_1 - U_0 > 2\beta \lVert a \rVert_*\big).
+# &\text{attacked accuracy} \\
+# &\quad = P\big(M > \beta \lVert a \rVert_*\big), \\
+# &\text{attacked AUC} \\
+# &\quad = P\big(U_1 - U_0 > 2\beta \lVert a \rVert_*\big).
 # \end{aligned}
 # $$ (eq-attack-scores)
 #
@@ -542,10 +546,10 @@ show_figure(
 
 # %%
 faint_head, faint_z = linear_head(a / 1000, class_odds), z / 1000
-faint, faint_attacked = scores(faint_head, faint_z), scores(faint_head, faint_z, BETA, "2")
+faint, faint_attacked = measure(faint_head, faint_z), measure(faint_head, faint_z, BETA, "2")
 
 # %% tags=["hide-input"]
-show_scores(
+show_metrics(
     {"No attack": faint, rf"2-norm, $\beta = {BETA:g}$": faint_attacked},
     "A nearly constant model. Its scores keep the linear head's order, and all lie on one side of zero.",
 )
@@ -558,8 +562,8 @@ checks["nearly constant"] = verdict(
 
 # %% [markdown]
 # By attacked accuracy this model is perfectly robust, and by attacked AUC it is the worst possible. Yet it
-# makes the same predictions as a constant, whose attacked AUC is $1/2$. Never read one attacked score
-# alone. Put it beside the clean score, and beside that of a constant prediction.
+# makes the same predictions as a constant, whose attacked AUC is $1/2$. Never read one attacked metric
+# alone. Put it beside its clean value, and beside that of a constant prediction.
 #
 # ## Adversarial training
 #
@@ -614,7 +618,7 @@ checks["constant"] = verdict(
 # faces every attack. A robust model faces the radius and norm that it trained on, with more steps.
 #
 # All runs have the library's default settings, with no tuning. A robust run keeps the epoch with the best
-# mean of clean and attacked AUC on the validation rows. A seed fixes the splits and the first
+# mean of clean and attacked AUC on the validation rows, and stops when that has stalled for some epochs. A seed fixes the splits and the first
 # weights for both modes, so we can take differences seed by seed.
 
 # %%
@@ -654,7 +658,9 @@ def show_differences(columns: dict[str, pd.DataFrame], caption: str) -> None:
     """Paired differences by norm and radius, in bold where the interval excludes zero."""
     table = {
         name: {
-            (NORM_NAMES[row["norm"]], f"{row['beta']:g}"): f"**{text}**" if row["sign"] else text
+            (row["norm"].replace("inf", "∞"), f"{row['beta']:g}"): f"**{text}**"
+            if row["sign"]
+            else text
             for row in difference.to_dict("records")
             for text in [with_interval(row, signed=True)]
         }
@@ -669,7 +675,8 @@ def tally(difference: pd.DataFrame) -> str:
     counts = [(word, (difference["sign"] == sign).sum()) for sign, word in words.items()]
     parts = [f"{word} in {count}" for word, count in counts if count]
     if len(parts) == 1:
-        return f"{words[difference['sign'].iloc[0]]} in each of the {len(difference)} cases"
+        sign = difference["sign"].iloc[0]
+        return f"{words[sign]} in {'each' if sign else 'any'} of the {len(difference)} cases"
     parts[0] += f" of the {len(difference)} cases"
     return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
@@ -716,25 +723,26 @@ the 2-norm and by {at_paper_radius(gain["adv_auc"], "inf")} in the $\infty$-norm
 robust_runs = pick(measured, **ROBUST).pivot(
     index=[*CELL, "seed", "epoch", "code_spread"], columns="metric", values="value"
 )
-lost_runs = robust_runs[robust_runs["adv_auc"] < 0.5].reset_index()
-if 0 < len(lost_runs) < len(robust_runs):
-    kept_runs = robust_runs[robust_runs["adv_auc"] >= 0.5].reset_index()
+by_run = robust_runs.reset_index()
+lost_runs, other_runs = by_run.query("adv_auc < 0.5"), by_run.query("adv_auc >= 0.5")
+lost_epoch, other_epoch = lost_runs["epoch"].median(), other_runs["epoch"].median()
+if lost_epoch < other_epoch:
     say(f"""
     Look at the single seeds as well as the means. Of the {len(robust_runs)} robust runs, {len(lost_runs)} ended with an attacked
-    AUC below a constant's. Their median kept epoch is {lost_runs["epoch"].median():g}, against {kept_runs["epoch"].median():g} for the
+    AUC below a constant's. Their median kept epoch is {lost_epoch:g}, against {other_epoch:g} for the
     others. While an attack reverses nearly every pair, attacked AUC sits near zero and shows no progress, so a run
-    can be stopped before it has learnt to resist. Such a failure belongs to the stopping rule as much as to the method.
+    can be stopped before it has learnt to resist. Such a failure may be the stopping rule's, and not the method's.
     """)
 useful = (robust_runs["adv_accuracy"] > majority["accuracy"] + 0.02).sum()
 harmful = (robust_runs["accuracy"] < majority["accuracy"] - 0.1).sum()
 say(f"""
-A constant prediction has accuracy {majority["accuracy"]:.3f} under any attack. The attacked accuracy is more than 0.02
-above that in {useful or "none"} of the {len(robust_runs)} robust runs.
+A constant prediction has accuracy {majority["accuracy"]:.3f} under any attack. Of the {len(robust_runs)} robust runs,
+{useful or "none"} had an attacked accuracy more than 0.02 above that.
 """)
 if harmful:
     say(f"""
-    In {harmful} of them, even the clean accuracy is more than 0.1 below it. Epochs are chosen by AUC, which does not notice a
-    misplaced threshold.
+    In {harmful} of the {len(robust_runs)}, even the clean accuracy is more than 0.1 below the constant's. A head that was trained on noisy codes can put its threshold in the
+    wrong place for noiseless ones, and choosing epochs by AUC does not notice.
     """)
 
 # %% [markdown]
@@ -758,25 +766,29 @@ if harmful:
 # For every $\Delta$, including zero,
 #
 # $$
-# g_c\big(y \mid \phi_c(x) + \Delta\big) = g\big(y \mid \phi(x) + \Delta / c\big).
+# \begin{aligned}
+# &g_c\big(y \mid \phi_c(x) + \Delta\big) \\
+# &\quad = g\big(y \mid \phi(x) + \Delta / c\big).
+# \end{aligned}
 # $$
 #
 # As $\Delta$ ranges over the ball of radius $\beta$, $\Delta / c$ ranges over that of radius $\beta / c$.
 # :::
 #
-# So any model with a continuous head can be made as robust as we please, without changing one prediction.
+# For a continuous head, a large $c$ thus brings the worst-case loss as close to the clean loss as we please,
+# without changing one prediction.
 
 
 # %%
 def rescaled(c: float) -> dict[str, float]:
-    return scores(lambda z: head(z / c), c * z, BETA, "inf")
+    return measure(lambda z: head(z / c), c * z, BETA, "inf")
 
 
 by_scale = {c: rescaled(c) for c in (0.1, 1, 10, 1000)}
-smaller_ball = scores(head, z, BETA / 10, "inf")
+smaller_ball = measure(head, z, BETA / 10, "inf")
 
 # %% tags=["hide-input"]
-show_scores(
+show_metrics(
     {f"Attacked, $c = {c:g}$": line for c, line in by_scale.items()}
     | {"No attack, any $c$": clean},
     rf"One classifier with its code in four different units, under the ∞-norm attack of radius {BETA:g}.",
@@ -839,7 +851,7 @@ control, the robust models' attacked AUC is {tally(beyond_scale)}.
 # The control is a rough one. Spread averages over all directions, and a model could stretch only those
 # that its head reads. So a gain over the control need not be more than a change of units either.
 #
-# Before comparing the attacked scores of two methods, then, compare the sizes of their codes. A prior on the code,
+# Before comparing the attacked metrics of two methods, then, compare the sizes of their codes. A prior on the code,
 # such as [CaRI](04_cari.ipynb) has, holds the size down. At one radius, a method with such a prior and a
 # method without may face opponents of quite different strength.
 #
@@ -847,8 +859,8 @@ control, the robust models' attacked AUC is {tally(beyond_scale)}.
 #
 # PGD returns some point of the ball, and the worst point is at least as bad. So the loss that it finds is at most
 # $\ell_\beta$, and each margin that it finds is at least the worst margin. With two classes, none of our three
-# scores can rise when margins fall. **An attacked score is an upper bound on the score in the worst
-# case.** A low score proves that the model is fragile. A high one shows only that this search failed.
+# metrics can rise when margins fall. **An attacked metric is an upper bound on its value in the worst
+# case.** A low value proves that the model is fragile. A high one shows only that this search failed.
 #
 # The same goes for {prf:ref}`thm-attacked-bound`, which needs the true maximum. With PGD's loss in its
 # place, the floor under the information may come out too high.
@@ -857,7 +869,7 @@ control, the robust models' attacked AUC is {tally(beyond_scale)}.
 # million. No prediction changes, at any point of any ball, so the worst-case accuracy is just what it was.
 
 # %%
-loud = scores(lambda z: 1e6 * head(z), z, 1.0, "inf")
+loud = measure(lambda z: 1e6 * head(z), z, 1.0, "inf")
 
 # %% tags=["hide-input"]
 say(rf"""
@@ -872,11 +884,11 @@ Yet in the $\infty$-norm at $\beta = 1$, the attacked accuracy goes from {wide["
 #
 # ### A weak attack flatters
 #
-# The paper describes PGD in a ball of radius $\beta$. The search in its released code starts by adding
+# The paper describes PGD in a ball of radius $\beta$. The search in the authors' released program starts by adding
 # $\beta$ times standard normal noise to the code, if that raises the loss. Its five gradient steps then have length
 # 0.001, so the noise does nearly all the work. We cannot tell which attack produced the published tables, but we can measure how much the choice matters.
 #
-# `Attack(kind="noise")` is modelled on that code, without its clipping of the code's coordinates. Its noise has length about
+# `Attack(kind="noise")` is modelled on that search, but does not clip the code's coordinates as the original does. Its noise has length about
 # $\beta \sqrt n$ in the 2-norm, far outside the round ball, so it sounds like the stronger opponent. Our standard models have
 # already faced it.
 
@@ -908,7 +920,7 @@ the 2-norm and {with_interval(pick(flattery["inf"], beta=BETA).iloc[0], signed=T
 
 # %% [markdown]
 # Length is not what hurts. A linear head responds to one direction out of $n$, and random noise spends
-# nearly all its length on the others. Two attacked scores can be compared only if they come from the same attack.
+# nearly all its length on the others. Two attacked metrics can be compared only if they come from the same attack.
 #
 # ## Key ideas
 #
@@ -937,7 +949,7 @@ the 2-norm and {with_interval(pick(flattery["inf"], beta=BETA).iloc[0], signed=T
 # :class: dropdown
 # :::
 #
-# We have $a^\top d \le \max_j \lvert a_j \rvert \sum_j \lvert d_j \rvert$, with equality if $d$ puts its whole budget on a
+# We have $a \cdot d \le \max_j \lvert a_j \rvert \sum_j \lvert d_j \rvert$, with equality if $d$ puts its whole budget on a
 # coordinate of largest $\lvert a_j \rvert$, with that weight's sign. So the dual norm is $\lVert a \rVert_\infty$. Since
 # $\lVert a \rVert_\infty \le \lVert a \rVert_2 \le \lVert a \rVert_1$, this ball takes the least and the cube the most.
 #
@@ -980,7 +992,7 @@ assert abs(lost / dual["2"] - 1 / math.sqrt(2 * math.pi)) < 0.02
 # :label: ex-attack-coin
 #
 # **Code.** Without running an attack, find the radius at which the AUC of `linear` falls to $1/2$, in each norm.
-# Confirm it with `scores`. What happens to this radius if the head's weights are doubled? And if the code is doubled and the weights halved?
+# Confirm it with `measure`. What happens to this radius if the head's weights are doubled? And if the code is doubled and the weights halved?
 # :::
 
 # %% [markdown] tags=["solution"]
@@ -996,7 +1008,7 @@ u = linear(z)[:, 1]
 median_gap = (u[y == 1][:, None] - u[y == 0]).median().item()
 for norm in NORMS:
     radius = max(median_gap, 0) / (2 * dual[norm])
-    auc = scores(linear, z, radius, norm)["auc"]
+    auc = measure(linear, z, radius, norm)["auc"]
     print(f"{NORM_NAMES[norm]}: radius {radius:.3f}, attacked AUC {auc:.3f}")
     assert median_gap <= 0 or abs(auc - 0.5) < 0.01
 
@@ -1033,7 +1045,7 @@ assert np.allclose(blind.loc[100], [0, 1 - blind.loc[0, "True labels"]])
 # With a large radius the blind opponent flips every prediction, and so repairs each one that was wrong. Accuracy
 # ends at one minus its clean value. The informed opponent leaves the mistakes in place and drives accuracy to zero.
 # At that point the attacked code *reveals* the label, which is the opposite of the prediction. A low
-# attacked score means that this head is fooled, and not that the information has gone.
+# attacked accuracy means that this head is fooled, and not that the information has gone.
 #
 # :::{solution-end}
 # :::
@@ -1055,4 +1067,5 @@ assert all(pick(flattery[norm], beta=BETA)["mean"].item() > 0 for norm in NORMS)
 first_run = pick(measured, metric="auc", seed=0, **STANDARD)["value"]
 assert np.allclose(first_run, clean["auc"], atol=0.02)
 if profile != "quick" and seeds >= 4 and dataset in ("coat", "synthetic"):
-    assert all((change["sign"] == 1).any() for change in (gain["adv_auc"], growth, from_scale))
+    for change in (gain["adv_auc"], growth, from_scale):
+        assert (pick(change, beta=BETA)["mean"] > 0).all(), change
