@@ -288,7 +288,7 @@ def known_codes(world: Dataset, rows: Rows, seed: int) -> dict[str, np.ndarray]:
 
 
 # %% tags=["hide-input"]
-BETA, WORLDS = RADIUS["synthetic"], 2 if profile == "quick" else 10
+BETA, WORLDS = RADIUS["synthetic"], 4 if profile == "quick" else 10
 
 
 def score_known_codes(noise: float, seed: int) -> list[dict]:
@@ -831,7 +831,7 @@ predicted = floors.pivot(index="m", columns="width", values="formula").to_numpy(
 assert (np.diff(predicted, axis=0) < 0).all() and (np.diff(predicted, axis=1) > 0).all()
 
 # The measure's three weaknesses, and the true cause's passing of the test that we call decisive.
-assert leak["mean"] > 0.02 and not cause_beats_untrained and not cause_prefers_parents
+assert not effects_score_nothing and not cause_beats_untrained and not cause_prefers_parents
 assert known_mean["dcor_pa"][TRUE_CAUSE] < 0.4 and known_mean["dcor_pa"][UNTRAINED] > 0.9
 assert known_mean["dcor_pa"]["raw X"] > known_mean["dcor_pa"]["X, standardised"] + 0.2
 ideal = cause.pivot_table("value", ["metric", "beta"], "split")
