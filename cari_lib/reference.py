@@ -96,7 +96,7 @@ class PlainCaRI(nn.Module):
     def loss(self, features: Tensor, ids: Tensor, y: Tensor, noise: Tensor) -> Tensor:
         x = self.embed(features, ids)
         mean, log_std = self.encode(x)
-        z = mean + log_std.exp() * noise
+        z = mean + log_std.exp() * noise if self.settings.kl_weight > 0 else mean
 
         loss = F.cross_entropy(self.head(self.attack(self.head, z, y, sign=1)), y)
         if self.settings.kl_weight > 0:

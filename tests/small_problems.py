@@ -51,7 +51,6 @@ def plain_names(stacked, schema):
 def plain_twin(networks, place, run):
     model = PlainCaRI(run.method, run.data.schema)
     weights = {name: values[place] for name, values in networks.named_parameters()}
-    model.load_state_dict(
-        plain_names(weights, run.data.schema) | {"prior_means": model.prior_means}
-    )
+    # A run without a KL term has no layer for the spread, and the plain model never uses its own.
+    model.load_state_dict(model.state_dict() | plain_names(weights, run.data.schema))
     return model

@@ -59,7 +59,7 @@ def assert_equal_gradients(runs, **tolerance):
         loss = plain_loss(model, batch, noise, place)
         loss.backward()
         gradients = {name: p.grad[place] for name, p in stack.networks.named_parameters()}
-        expected = {name: p.grad for name, p in model.named_parameters()}
+        expected = {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
         torch.testing.assert_close(terms["loss"][place], loss, **tolerance)
         torch.testing.assert_close(plain_names(gradients, data.schema), expected, **tolerance)
     return terms

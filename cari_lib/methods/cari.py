@@ -27,7 +27,11 @@ Terms = dict[str, Tensor]
 
 @dataclass(frozen=True, kw_only=True)
 class Base(Method):
-    """Cross-entropy alone. With `beta` above 0 a method trains in robust mode, against PGD."""
+    """Cross-entropy alone. With `beta` above 0 a method trains in robust mode, against PGD.
+
+    Without a KL term the code is not sampled: its noise would be free to carry the label, and the
+    mean that we predict from would then be the wrong thing to score.
+    """
 
     name: ClassVar[str] = "base"
     revision: ClassVar[int] = 1
@@ -117,16 +121,19 @@ class CaRINetworks(Networks):
     ) -> None:
         super().__init__()
         self.shared = shared = runs[0]  # read only for what the stack key holds equal
-        self.noise_size = code = shared.code_size
+        code, self.sampled = shared.code_size, shared.kl_weight > 0
+        self.noise_size = code if self.sampled else 0
         inputs = schema.features + EMBEDDING_SIZE * len(schema.id_counts)
         hidden = shared.hidden_size
         if schema.id_counts:
             self.embedding = Embedding(schema.id_counts, EMBEDDING_SIZE, generators)
         self.trunk = Linear(inputs, hidden, generators)
         self.mean = Linear(hidden, code, generators)
-        self.log_std = Linear(hidden, code, generators)
+        log_std = Linear(hidden, code, generators)
         self.head = TwoLayers(code, hidden, schema.classes, generators)
-        # Drawn last, so that with one seed all four methods start from the same encoder and head.
+        # In this order of draws, all four methods start from one seed's same encoder and head.
+        if self.sampled:
+            self.log_std = log_std
         if shared.club_weight > 0:
             self.intervention = TwoLayers(inputs, hidden, code, generators)
             self.critic = TwoLayers(code, shared.critic_size, schema.classes, generators)
@@ -157,30 +164,32 @@ class CaRINetworks(Networks):
         classes = torch.arange(self.prior_means.shape[2], device=y.device)
         one_hot, rows = (y[:, None] == classes[:, None]).to(x.dtype), y.shape[1]
         hidden = elu_(self.trunk(x))
-        mean, log_std = elu_(self.mean(hidden)), self.log_std(hidden)
-        log_std_sum = log_std.sum(dim=(1, 2))
-        std = log_std.mul_(LOG2_E).exp2_()
-        z = torch.addcmul(mean, std, noise)
+        mean = elu_(self.mean(hidden))
+        if self.sampled:
+            log_std = self.log_std(hidden)
+            log_std_sum = log_std.sum(dim=(1, 2))
+            std = log_std.mul_(LOG2_E).exp2_()
+        z = torch.addcmul(mean, std, noise) if self.sampled else mean.clone()
 
         terms, d_z = self._cross_entropy(z, y, one_hot)
         d_k = None
         if self.shared.club_weight > 0:
             d_k = self._add_negative_term(terms, d_z, x, z, y, one_hot)
 
-        d_mean, d_std = d_z, torch.mul(d_z, noise, out=z)
-        weight = self.kl_weight.view(-1, 1, 1) / rows
-        if self.shared.kl_weight > 0:
+        d_mean, d_hidden = d_z, None
+        if self.sampled:
             offset = torch.baddbmm(mean, self.prior_means, one_hot, alpha=-1)
             total = 0.5 * (_sum_of_squares(offset) + _sum_of_squares(std)) - log_std_sum
             terms["kl"] = total / rows - 0.5 * self.noise_size
             terms["loss"] += self.kl_weight * terms["kl"]
+            weight = self.kl_weight.view(-1, 1, 1) / rows
+            d_log_std = torch.mul(d_z, noise, out=z).addcmul_(std, weight).mul_(std).sub_(weight)
             d_mean.addcmul_(offset, weight)
-            d_std.addcmul_(std, weight)
-        d_log_std = d_std.mul_(std).sub_(weight)
+            self.log_std.backward(hidden, d_log_std)
+            d_hidden = self.log_std.pull(d_log_std)
 
         self.mean.backward(hidden, through_elu_(d_mean, mean))
-        self.log_std.backward(hidden, d_log_std)
-        d_trunk = through_elu_(self.log_std.pull(d_log_std, self.mean.pull(d_mean)), hidden)
+        d_trunk = through_elu_(self.mean.pull(d_mean, add_to=d_hidden), hidden)
         self.trunk.backward(x, d_trunk)
         if batch.ids.shape[1]:
             d_x = self.trunk.pull(

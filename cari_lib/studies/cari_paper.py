@@ -79,10 +79,11 @@ def benchmarks(dataset: str, seeds: int) -> list[Trial]:
 
 
 def radius(dataset: str, seeds: int) -> list[Trial]:
-    """Figure 4: train and attack at each radius."""
+    """Figure 4: train and attack at each radius. Strong attacks delay learning, so runs wait."""
     trials = []
     for norm, beta in product(NORMS, RADII):
         methods = defaults(dataset, beta=beta, norm=norm)
+        methods = [replace(method, patience=2 * method.patience) for method in methods]
         trials += grid(dataset, methods, seeds, Scoring((Attack(beta, norm),)))
     return trials
 
