@@ -40,7 +40,7 @@ import pandas as pd
 from scipy import stats
 
 from cari_lib import load_dataset, load_results
-from cari_lib.book import begin_chapter, say, show_figure, show_source
+from cari_lib.book import begin_chapter, say, show_figure
 from cari_lib.book.benchmark_figures import draw_intervals, draw_radius, draw_scores, draw_search
 from cari_lib.book.comparisons import (
     CONDITIONS,
@@ -160,11 +160,7 @@ export(
 
 # %% [markdown]
 # **Choice.** Each seed keeps the setting with its own best validation score. Pooling the seeds' scores would be a leak, since one seed's validation rows are among another's test rows.
-
-# %% tags=["remove-input"]
-show_source(choose)
-
-# %% [markdown]
+#
 # ### A search, live
 #
 # Here is the whole procedure for one method, CaRI in standard mode.
@@ -198,6 +194,8 @@ for warning in load_dataset(example).warnings:
     say(f"**Warning.** {warning}")
 if failures := describe_failures(records):
     say(f"**Failed runs, left out:** {len(failures)}. The first: {failures[0]}.")
+if example_seeds == 1:
+    say("One seed gives no interval, so this search supports no claim of a difference.")
 optimism = oracle["value"].mean() - chosen["value"].mean()
 show_figure(
     draw_search(tried, chosen, oracle),
@@ -206,12 +204,17 @@ show_figure(
     settings is {tried["value"].mean():.3f}. Each dot is a setting and each colour a seed
     ({seeds_of(tried)}). Computed on this page, by
     `papermill chapters/06_benchmarks.ipynb out.ipynb -p dataset {example}`.""",
-    alt="""A scatter plot of validation AUC against OOD test AUC. For each seed the rightmost dot
+    alt="""Two scatter plots of validation AUC against OOD test AUC. For each seed the rightmost dot
     is ringed, and the highest is boxed.""",
 )
+stalled = tried[tried["validation_score"] < 0.55]
+if len(stalled) and profile != "quick":
+    say(f"""{len(stalled)} of the {len(tried)} runs stopped with a validation AUC below 0.55. Early
+        stopping can end a slow starter before it has learnt anything, which is one reason to try
+        several settings.""")
 
 # %% [markdown]
-# Validation takes the dot furthest to the right, and the oracle takes the highest. The oracle cannot lose, and it gains even when all the settings are equally good, because it collects their luck ({ref}`ex-bench-luck`). A method with noisier runs, or more settings, collects more.
+# For each seed, validation takes the dot furthest to the right, and the oracle takes the highest. The oracle cannot lose, and it gains even when all the settings are equally good, because it collects their luck ({ref}`ex-bench-luck`). A method with noisier runs, or more settings, collects more.
 #
 # Validation rows come from the training distribution, so they need not rank the settings as the OOD rows do. That is part of the problem. If we had OOD rows to choose on, we could also train on them.
 #
@@ -220,10 +223,10 @@ show_figure(
 # With $n$ seeds whose scores have mean $\bar v$ and standard deviation $s$, we report the 95% interval
 #
 # $$
-# \bar v \pm t_{n-1}\, \frac{s}{\sqrt n},
+# \bar v \pm c_n\, \frac{s}{\sqrt n},
 # $$ (eq-bench-interval)
 #
-# where $t_{n-1}$ is the 97.5% point of Student's distribution. For five seeds it is 2.78, well above the familiar 1.96.
+# where $c_n$ is the 97.5% point of Student's distribution with $n - 1$ degrees of freedom. For five seeds it is 2.78, well above the familiar 1.96.
 #
 # Two methods with the same seed share a split, and an easy split lifts both. So we subtract their scores seed by seed, and apply {eq}`eq-bench-interval` to the differences. We call a difference **clear** only if that interval excludes zero.
 
@@ -299,7 +302,7 @@ if len(choices):
     )
 
 # %% [markdown]
-# So read what follows as a comparison at an equal, modest budget. It is not the best that each method could ever do.
+# So read what follows as a comparison at an equal, modest budget. It is not the best that each method could ever do. In particular, early stopping is hard on a method whose validation score stalls before it rises.
 #
 # ## The paper's tables
 #
@@ -350,7 +353,7 @@ def show_findings(name: str, split: str) -> None:
             f"{in_words(gap)} that of {method_name(gap['rival'])} ({with_interval(gap, True)})"
             for gap in clean
         )
-        say(f"In standard mode, CaRI's clean AUC is {rivals}.")
+        say(f"In standard mode, CaRI's clean AUC is {rivals.replace('Logistic', 'logistic')}.")
     attacked = gaps[gaps["condition"] != "Clean"]
     if len(attacked):
         say(
@@ -388,7 +391,8 @@ def show_tables(number: str, name: str, split: str) -> None:
         for metric in ("auc", "balanced_accuracy")
     )
     if len(gaps):
-        gaps = gaps.sort_values(["Score", "mode"], ascending=[True, False], kind="stable")
+        gaps["attacked"] = gaps["condition"] != "Clean"
+        gaps = gaps.sort_values(["Score", "mode", "attacked"], ascending=[True, False, True])
         gaps = gaps.assign(
             Mode=gaps["mode"], Codes=gaps["condition"], vs="vs " + gaps["rival"].map(method_name)
         )
@@ -498,9 +502,9 @@ else:
     inside = term_gaps["published"].between(term_gaps["low"], term_gaps["high"]).sum()
     spreads = ours.groupby(["method", *cell])["value"].std().rename("ours").reset_index()
     spreads = spreads.merge(theirs.dropna(subset="std"))
-    say(f"""By the AUC of scores, CaRI is {count_signs(in_auc)}. The published gap lies inside our
-        interval in {inside} of the {len(term_gaps)} comparisons; wherever zero does too, our runs
-        can neither confirm that gap nor rule it out.""")
+    say(f"""The published gap lies inside our interval in {inside or "none"} of them. Wherever both it
+        and zero lie inside, our runs can neither confirm that gap nor rule it out. By the AUC of
+        scores, CaRI is {count_signs(in_auc)}.""")
     for name, some in spreads.dropna(subset="ours").groupby("dataset"):
         say(f"""On {DATASET_NAMES[name]}, the median standard deviation over seeds is
             {some["ours"].median():.4f} in our cells, and the median published spread is
@@ -640,7 +644,7 @@ for metric in ("auc", "balanced_accuracy"):
 # When a re-measurement disagrees with a paper, either may be at fault, or they may be measuring different things. The way forward is to list the differences and price each one. The released code suggests three.
 #
 # 1. **Predicted labels.** Its AUC is taken from labels.
-# 2. **The epoch.** It has no validation split, and prints test scores after every epoch. The paper does not say which epoch it reports. An oracle that takes each run's best clean test score shows the most that this choice could add to it.
+# 2. **The epoch.** It has no validation split, and prints test scores after every epoch. The paper speaks of validation data, but does not say which epoch it reports. An oracle that takes each run's best clean test score shows the most that this choice could add to it.
 # 3. **A weaker attack.** It adds random noise where that raises the loss, and then takes a few tiny gradient steps. Our version is modelled on it. Ours leaves out its clamp of the code to $\pm 0.5$, and uses the paper's radius.
 #
 # For Coat we try two more. They are our own guesses, and nothing that we have read says that the authors did either.
@@ -696,8 +700,7 @@ def show_distance(name: str, split: str) -> None:
             reference=0.5,
         ),
         f"""Robust CaRI on {title(name, split)}, under each protocol. {reached} Red stars are the
-        published values, and lines are 95% intervals over {seeds_of(rows)}. Every line that begins
-        with "All" includes the oracle. {REMAKE}""",
+        published values, and lines are 95% intervals over {seeds_of(rows)}. {REMAKE}""",
         alt=f"CaRI's scores on {title(name, split)} under each protocol, beside the published ones.",
     )
     say(f"""One at a time, and paired by seed: predicted labels move the clean score by
@@ -707,7 +710,7 @@ def show_distance(name: str, split: str) -> None:
     for guess in ("Three stars", "Training rows"):
         if guess in set(rows["protocol"]):
             say(f"""Using {guess.lower()} moves the clean score by {price(rows, guess, CLEAN)} alone, and by
-                {price(rows, f"All three, {guess.lower()}", CLEAN, "All three (oracle)")} on top of the
+                {price(rows, f"All three, {guess.lower()} (oracle)", CLEAN, "All three (oracle)")} on top of the
                 first three changes.""")
 
 
@@ -728,7 +731,7 @@ for (name, split), steps in ladder.groupby(["dataset", "split"]):
         f"distance_{name}_{split}",
         lay_out(steps, cells, ["Method", "Protocol"], "score")[["Method", "Protocol", *SCORES]],
         f"""{title(name, split)}: every method in robust mode under each protocol, with the paper's
-        values in brackets. Lines that begin with "All" include the oracle. {REMAKE}""",
+        values in brackets. {REMAKE}""",
     )
 
 # %% [markdown]
@@ -762,14 +765,15 @@ if remainders:
     )
     for data, some in left.groupby("Data", sort=False):
         worst = some.loc[some["short"].abs().idxmax()]
-        say(f"""On {data}, {some["sign"].sum() or "none"} of the {len(some)} published values stay outside
+        say(f"""On {data}, the nearest is "{worst["Protocol"].lower()}". Under it,
+            {some["sign"].sum() or "none"} of the {len(some)} published values stay outside
             our intervals. The furthest is {worst["Method"]}'s, by {abs(worst["short"]):.3f}
             ({worst["score"][0].lower() + worst["score"][1:]}).""")
 
 # %% [markdown]
 # We cannot explain the entries in bold. Nor does a close fit show what the authors did: we tried several protocols and kept the nearest, which is an oracle's choice of our own.
 #
-# Some differences we have not priced at all. The released code has an encoder without noise, other layer sizes and a far heavier pull towards the prior's mean, and it trains for longer. Its attack also cuts the gradient from the head to the encoder, which would hurt Base most ({ref}`ex-cari-detach`). And our reading of the method, such as the separate critic, may not be the authors'.
+# Some differences we have not priced at all. The released code has an encoder without noise, other layer sizes and a far heavier pull towards the prior's mean, and it runs more epochs with larger batches. Its negative term is not the one that the paper derives. Its attack also cuts the gradient from the head to the encoder, which would hurt Base most ({ref}`ex-cari-detach`). And our reading of the method, such as the separate critic, may not be the authors'.
 #
 # [The scorecard](14_scorecard.ipynb) turns these measurements into a verdict on each of the paper's claims.
 #
@@ -786,7 +790,7 @@ if remainders:
 # :::{exercise} The oracle's luck
 # :label: ex-bench-luck
 #
-# **Derive.** Suppose that $k$ settings are equally good, and that their test scores differ from the truth by errors $e_i \sim \mathcal{N}(0, s^2)$. Show that the oracle's expected gain is at most $s \sqrt{2 \ln k}$. Simulate it for independent errors with $s = 0.01$, for 12 settings and for 150 epochs.
+# **Derive.** Suppose that $J$ settings are equally good, and that their test scores differ from the truth by errors $e_i \sim \mathcal{N}(0, s^2)$. Show that the oracle's expected gain is at most $s \sqrt{2 \ln J}$. Simulate it for independent errors with $s = 0.01$, for 12 settings and for 150 epochs.
 # :::
 
 # %% [markdown] tags=["solution"]
@@ -800,11 +804,11 @@ if remainders:
 # \begin{aligned}
 # \exp(a\, \mathbb{E} M) &\le \mathbb{E} \exp(a M) \\
 # &\le \textstyle\sum_i \mathbb{E} \exp(a e_i) \\
-# &= k \exp(a^2 s^2 / 2).
+# &= J \exp(a^2 s^2 / 2).
 # \end{aligned}
 # $$
 #
-# So $\mathbb{E} M \le (\ln k) / a + a s^2 / 2$, and $a = \sqrt{2 \ln k} / s$ gives the bound. It needs no independence. Neighbouring epochs have similar errors, so they gain less than the simulation shows.
+# So $\mathbb{E} M \le (\ln J) / a + a s^2 / 2$, and $a = \sqrt{2 \ln J} / s$ gives the bound. It needs no independence. Neighbouring epochs have similar errors, so they gain less than the simulation shows.
 
 # %% tags=["solution"]
 generator = np.random.default_rng(0)
@@ -890,7 +894,7 @@ say(f"""We get $r_1 = {r1:.3f}$ and $r_0 = {r0:.3f}$. The model would predict a 
 # :::{exercise} A smaller budget
 # :label: ex-bench-budget
 #
-# **Explore.** Without training again, use `tried` to find the mean OOD AUC of a search over $k$ of the twelve settings, drawn at random. Plot it against $k$, for a choice on validation data and for the oracle. Which curve must rise? What does that mean for a table whose methods had unequal budgets?
+# **Explore.** Without training again, use `tried` to find the mean OOD AUC of a search over $J$ of the twelve settings, drawn at random. Plot it against $J$, for a choice on validation data and for the oracle. Which curve must rise? What does that mean for a table whose methods had unequal budgets?
 # :::
 
 # %% [markdown] tags=["solution"]
@@ -924,7 +928,7 @@ show_figure(
 )
 
 # %% [markdown] tags=["solution"]
-# The oracle's curve can never fall, since a maximum over more settings is no smaller. The other rises only as far as validation scores foretell OOD scores. Either way the budget moves the result, so a well-tuned method against an untuned baseline is no comparison of methods.
+# The oracle's curve can never fall, since a maximum over more settings is no smaller. The other rises only as far as validation scores foretell OOD scores, and can fall. Either way the budget moves the result, so a well-tuned method against an untuned baseline is no comparison of methods.
 #
 # :::{solution-end}
 # :::

@@ -22,14 +22,21 @@ SMALLEST_SPREAD = 1e-4  # records round a smaller one to zero, which has no loga
 
 def draw_search(tried: pd.DataFrame, chosen: pd.DataFrame, oracle: pd.DataFrame) -> Figure:
     """Each setting's validation score against its test score, coloured by seed."""
-    figure, ax = plt.subplots(figsize=(6.4, 3.6))
-    colours = [SEED_COLOURS[seed % len(SEED_COLOURS)] for seed in tried["seed"]]
-    ax.scatter(tried["validation_score"], tried["value"], s=18, c=colours)
+    figure, axes = plt.subplots(1, 2, figsize=(7.4, 3.6), width_ratios=(2, 3))
+    good = tried["validation_score"] >= tried.groupby("seed")["validation_score"].transform(
+        "median"
+    )
+    panels = {"All settings": tried, "Each seed's better half": tried[good]}
     marks = {"Chosen on validation": (chosen, "o", "-"), "Oracle": (oracle, "s", "--")}
+    for ax, (title, rows) in zip(axes, panels.items(), strict=True):
+        colours = [SEED_COLOURS[seed % len(SEED_COLOURS)] for seed in rows["seed"]]
+        ax.scatter(rows["validation_score"], rows["value"], s=18, c=colours)
+        ax.set(title=title, xlabel="Validation AUC", ylabel="OOD test AUC")
+        ax.xaxis.set_major_locator(MaxNLocator(4))
     for label, (rows, marker, line) in marks.items():
-        style = {"marker": marker, "linestyle": line, "facecolor": "none", "edgecolor": INK}
-        ax.scatter(rows["validation_score"], rows["value"], s=130, label=label, **style)  # type: ignore[arg-type]
-    ax.set(xlabel="Validation AUC", ylabel="OOD test AUC")
+        x, y = rows["validation_score"], rows["value"]
+        axes[1].scatter(x, y, 18, [SEED_COLOURS[s % len(SEED_COLOURS)] for s in rows["seed"]])
+        axes[1].scatter(x, y, 130, "none", marker=marker, ls=line, edgecolor=INK, label=label)
     figure.legend(loc="outside upper center", ncols=2)
     return figure
 
@@ -86,14 +93,15 @@ def draw_radius(rows: pd.DataFrame) -> Figure:
         for ax, metric in ((area, "adv_auc"), (balanced, "adv_balanced_accuracy")):
             draw_curves(ax, pick(rows, norm=norm, metric=metric), "beta")
             draw_chance(ax)
-            ax.set(ylabel=METRIC_NAMES[metric], title=name)
         runs = pick(rows, norm=norm, metric="adv_auc")
         spreads = runs["code_spread"].astype(float).clip(lower=SMALLEST_SPREAD)
         draw_curves(spread, runs.assign(value=np.log10(spreads)), "beta")
         spread.yaxis.set_major_formatter(lambda power, _: f"{float(f'{10**power:.2g}'):g}")
-        spread.set(ylabel="Code's spread (log scale)", title=name)
-    for ax in axes[1]:
-        ax.set(xlabel=r"Radius $\beta$")
+        area.set(ylabel=name)
+    titles = ("Attacked AUC", "Attacked balanced accuracy", "Code's spread (log scale)")
+    for (above, below), title in zip(axes.T, titles, strict=True):
+        above.set(title=title)
+        below.set(xlabel=r"Radius $\beta$")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 

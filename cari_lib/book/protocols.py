@@ -33,9 +33,9 @@ PROTOCOLS = {
     "All three (oracle)": ALL_THREE,
     "Three stars": Protocol(variant="three stars"),
     "Training rows": Protocol(on_training_rows=True),
-    "All three, three stars": replace(ALL_THREE, variant="three stars"),
-    "All three, training rows": replace(ALL_THREE, on_training_rows=True),
-    "All five": replace(ALL_THREE, variant="three stars", on_training_rows=True),
+    "All three, three stars (oracle)": replace(ALL_THREE, variant="three stars"),
+    "All three, training rows (oracle)": replace(ALL_THREE, on_training_rows=True),
+    "All five (oracle)": replace(ALL_THREE, variant="three stars", on_training_rows=True),
 }
 
 
