@@ -21,9 +21,9 @@ VIEWS = {"search": "benchmarks", "curves": "protocols"}  # other ways to lay out
 def load_results(study: str | None = None, folder: str | Path | None = None) -> pd.DataFrame:
     """The headline rows: one for each seed and cell, at the setting and epoch chosen on validation.
 
-    `study` gives one study's rows instead: "benchmarks", "radius", "ablations", "protocols" or
-    "representations". "search" has every setting of the first, and "curves" every epoch of
-    "protocols", from which oracles can be taken. `folder` replaces the package's own records.
+    `study` gives one study's rows instead: "benchmarks", "radius", "ablations", "stopping",
+    "protocols" or "representations". "search" has every setting of the first, and "curves" every
+    epoch of "protocols", from which oracles can be taken. `folder` replaces the package's records.
     """
     if study is None:
         return headline_rows({name: load_records(name, folder) for name in HEADLINE_STUDIES})

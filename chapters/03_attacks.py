@@ -81,8 +81,7 @@ checks = {}
 #
 # The paper's **Base** model is an encoder $z = \phi(x)$ followed by a head $g(y \mid z)$, both small
 # networks. They are trained together on the cross-entropy $\ell(z, y) = -\ln g(y \mid z)$ and nothing
-# else. (Base shares its layers with the stochastic models of the next chapter, so in training it too adds noise to its
-# code, of a size that it learns. We always score it without the noise.)
+# else.
 #
 # We train one model for each seed, and take the first of them apart.
 
@@ -734,16 +733,10 @@ if lost_epoch < other_epoch:
     can be stopped before it has learnt to resist. Such a failure may be the stopping rule's, and not the method's.
     """)
 useful = (robust_runs["adv_accuracy"] > majority["accuracy"] + 0.02).sum()
-harmful = (robust_runs["accuracy"] < majority["accuracy"] - 0.1).sum()
 say(f"""
 A constant prediction has accuracy {majority["accuracy"]:.3f} under any attack. Of the {len(robust_runs)} robust runs,
 {useful or "none"} had an attacked accuracy more than 0.02 above that.
 """)
-if harmful:
-    say(f"""
-    In {harmful} of the {len(robust_runs)}, even the clean accuracy is more than 0.1 below the constant's. A head that was trained on noisy codes can put its threshold in the
-    wrong place for noiseless ones, and choosing epochs by AUC does not notice.
-    """)
 
 # %% [markdown]
 # ## Where it breaks

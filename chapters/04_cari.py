@@ -26,7 +26,7 @@ seeds = None  # how many; None takes the profile's number
 device = "auto"
 output_dir = "outputs/04_cari"
 beta = None  # the attack's radius; None takes the paper's for the data set
-kl_weight = 0.01
+kl_weight = 0.001
 learning_rate = 0.003
 batch_size = None  # None takes the data set's default
 max_epochs = None  # None takes the profile's limit
@@ -318,6 +318,8 @@ show_source(PlainCaRI.attack)
 # %% [markdown]
 # Note the form `z + perturbation`. An attack that returned the attacked code itself, detached from the graph, would cut the encoder off from the cross-entropy.
 #
+# The second attack has a side effect. It sees the label, so it can write the label into $\bar z'$ even when $\bar z$ holds none. The CLUB estimate may then never reach its floor, and the negative term keeps pressing on the encoder. We follow Eq. 14 here. The paper's section 7.4 can also be read as raising the loss on both codes, which would tend to switch the term off and leave r-CVAE.
+#
 # (paper-figure-3)=
 # ### The whole model
 
@@ -351,12 +353,12 @@ print(f"{sum(pieces.values()):.4f} from the pieces, {total:.4f} from the model")
 # %% [markdown]
 # The paper's three baselines are this model with terms left out. Each has a standard and a robust mode.
 #
-# | Method | Prior | Negative term |
-# |:--|:--|:--|
-# | Base | none | no |
-# | IB | $\mathcal{N}(0, \mathrm{Id})$ | no |
-# | r-CVAE | $\mathcal{N}(\zeta(y), \mathrm{Id})$ | no |
-# | CaRI | $\mathcal{N}(\zeta(y), \mathrm{Id})$ | yes |
+# | Method | Code | Prior | Negative term |
+# |:--|:--|:--|:--|
+# | Base | the mean | none | no |
+# | IB | sampled | $\mathcal{N}(0, \mathrm{Id})$ | no |
+# | r-CVAE | sampled | $\mathcal{N}(\zeta(y), \mathrm{Id})$ | no |
+# | CaRI | sampled | $\mathcal{N}(\zeta(y), \mathrm{Id})$ | yes |
 #
 # ## Why the critic is separate
 #

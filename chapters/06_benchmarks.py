@@ -638,6 +638,33 @@ for metric in ("auc", "balanced_accuracy"):
         )
 
 # %% [markdown]
+# ### Is it the stopping rule?
+#
+# The ablations attack in the 2-norm. In the $\infty$-norm the same radius is a far larger ball, and learning is slower. A method that is slow to start could lose there only because early stopping gave up on it. So we train robust CaRI and r-CVAE on Coat once more, for the full hundred epochs, and let each seed choose its epoch and one of two learning rates on validation data.
+
+# %% tags=["hide-input"]
+waiting = pick(load_results("stopping", records_dir), split="ood", metric="adv_auc")
+say_what_is_missing("stopping")
+if len(waiting):
+    rules = {"": "Early stopping", "patient": "All 100 epochs"}
+    cells = summarise(waiting, ["variant", "method"]).set_index(["variant", "method"])
+    behind = cari_minus("r-cvae", waiting, ["variant"]).set_index("variant")
+    export(
+        "stopping",
+        pd.DataFrame(
+            {"Training": rules[variant]}
+            | {method_name(m): with_interval(cells.loc[variant, m]) for m in ("r-cvae", "cari")}
+            | {"CaRI minus r-CVAE": difference_text(gap)}
+            for variant, gap in behind.iterrows()
+        ),
+        f"OOD AUC on Coat under the ∞-norm attack, over {seeds_of(waiting)}. {REMAKE}",
+    )
+    for _, gap in behind.loc[behind.index == "patient"].iterrows():
+        say(f"With all the epochs, CaRI's attacked AUC is {in_words(gap)} r-CVAE's.")
+
+# %% [markdown]
+# A gap that outlasts the wait belongs to the objective. [CaRI](04_cari.ipynb) gives a reason to expect one: the attack on the shifted code sees the label, so the negative term may never be satisfied.
+#
 # (benchmarks-distance)=
 # ## The distance to the published numbers
 #

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from small_problems import METHODS, MODES, double_precision
 
-from cari_lib import CaRI, Run, train
+from cari_lib import Base, CaRI, Run, train
 from cari_lib.datasets import Dataset, Rows, Schema
 
 # The last epoch's loss, by method and revision. Add a line for a new revision; never edit one.
@@ -19,6 +19,7 @@ LOSSES = {
 
 # Double precision leaves room between rounding and the smallest change that matters.
 TOLERANCE = 1e-7
+HEAVY_KL = {"kl_weight": 0.01}  # so that the term shows in the loss
 
 
 def last_loss(method):
@@ -36,7 +37,7 @@ def last_loss(method):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("method", METHODS)
 def test_a_tiny_run_s_loss_is_that_of_its_revision(method, mode):
-    loss = last_loss(method(**MODES[mode]))
+    loss = last_loss(method(**MODES[mode], **({} if method is Base else HEAVY_KL)))
     pinned = LOSSES.get((method.name, method.revision), {}).get(mode)
     assert pinned is not None, f"pin {loss:.10f} for revision {method.revision} in LOSSES"
     assert loss == pytest.approx(pinned, rel=TOLERANCE), (
@@ -60,4 +61,6 @@ def test_a_tiny_run_s_loss_is_that_of_its_revision(method, mode):
 )
 def test_the_tolerance_notices_a_small_change(change):
     pinned = LOSSES["cari", CaRI.revision]["2"]
-    assert last_loss(CaRI(**MODES["2"] | change)) != pytest.approx(pinned, rel=2 * TOLERANCE)
+    assert last_loss(CaRI(**MODES["2"] | HEAVY_KL | change)) != pytest.approx(
+        pinned, rel=2 * TOLERANCE
+    )

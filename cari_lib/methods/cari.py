@@ -83,7 +83,7 @@ class IB(Base):
     """The variational information bottleneck: adds `kl_weight` (lambda) times KL to N(0, I)."""
 
     name: ClassVar[str] = "ib"
-    kl_weight: float = 0.01
+    kl_weight: float = 0.001  # the paper's section 10.1, and the search's usual choice
 
 
 @dataclass(frozen=True, kw_only=True)

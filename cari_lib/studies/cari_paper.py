@@ -1,7 +1,7 @@
 """The studies behind the CaRI paper's tables and figures, as lists of trials.
 
-Only `benchmarks` searches. The others hold every method at its default settings, so that one thing
-changes at a time.
+Only `benchmarks` searches widely. The others start from every method's default settings, so that
+one thing changes at a time.
 """
 
 from collections.abc import Callable, Iterable
@@ -106,6 +106,21 @@ def ablations(dataset: str, seeds: int) -> list[Trial]:
     ]
 
 
+def stopping(dataset: str, seeds: int) -> list[Trial]:
+    """Whether early stopping, and not the negative term, holds CaRI back in the infinity norm."""
+    beta = RADIUS[dataset]
+    methods = [
+        method(learning_rate=rate, beta=beta, norm="inf")
+        for method in (RCVAE, CaRI)
+        for rate in (3e-3, 1e-3)
+    ]
+    patient = [replace(method, patience=method.max_epochs) for method in methods]
+    scoring = Scoring((Attack(beta, "inf"),))
+    return grid(dataset, methods, seeds, scoring) + grid(
+        dataset, patient, seeds, scoring, "patient"
+    )
+
+
 def protocols(dataset: str, seeds: int) -> list[Trial]:
     """Test scores at every epoch, under PGD and the weak attack, to price other ways of scoring.
 
@@ -144,11 +159,12 @@ STUDIES = {
     "benchmarks": Study(benchmarks, {"coat": 5, "coat_ids": 5, "pcic": 5, "yahoo": 5}),
     "radius": Study(radius, {"coat": 5, "pcic": 5, "yahoo": 5}),
     "ablations": Study(ablations, {"coat": 10, "pcic": 10, "synthetic": 10}),
+    "stopping": Study(stopping, {"coat": 5}),
     "protocols": Study(protocols, {"coat": 5, "pcic": 5}),
     "representations": Study(representations, {"synthetic": 10, "celeba": 5}),
 }
 
 CHAPTER_STUDIES = {
-    "06_benchmarks": ("benchmarks", "radius", "ablations", "protocols"),
+    "06_benchmarks": ("benchmarks", "radius", "ablations", "stopping", "protocols"),
     "07_representations": ("representations",),
 }
