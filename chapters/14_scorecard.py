@@ -105,6 +105,8 @@ show_table(tabulate(groups["Prediction and robustness"]))
 
 # %% [markdown]
 # ## What the code holds
+#
+# The first four rows test the paper's sentences by the paper's measure. That measure [is weak evidence](07_representations.ipynb) either way: on our simulator even the true cause can be closer to the descendants than to the parents. The last row is the one that tests causality.
 
 # %% tags=["remove-input"]
 show_table(tabulate(groups["What the code holds"]))
