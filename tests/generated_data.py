@@ -5,6 +5,8 @@ digests, so their generated files load only in a process that has called `trust`
 """
 
 import dataclasses
+import gzip
+import struct
 import zipfile
 from pathlib import Path
 
@@ -83,6 +85,22 @@ def write_celeba(folder, *, rows=403, zipped=False, seed=0):
         _move_into_zip(path.with_suffix(".txt.zip"), [path], root=path.parent)
     used = "Young Male Eyeglasses Bald Mustache Wearing_Lipstick Mouth_Slightly_Open Smiling"
     return {"attributes": values[:, [names.index(name) for name in used.split()]]}
+
+
+def write_mnist(folder, *, train=600, test=400, seed=0):
+    """Write digits from 0 to 2. Each image is one bright column, the 14th, on fainter noise."""
+    generator, tables = np.random.default_rng(seed), {}
+    Path(folder, "mnist").mkdir(parents=True, exist_ok=True)
+    for part, stem, rows in (("train", "train", train), ("test", "t10k", test)):
+        images = generator.integers(1, 200, size=(rows, 28, 28), dtype=np.uint8)
+        images[:, :, 13] = 255
+        labels = generator.integers(3, size=rows, dtype=np.uint8)
+        for kind, values in (("images", images), ("labels", labels)):
+            header = struct.pack(f">2xBB{values.ndim}I", 8, values.ndim, *values.shape)
+            path = Path(folder, f"mnist/{stem}-{kind}-idx{values.ndim}-ubyte.gz")
+            path.write_bytes(gzip.compress(header + values.tobytes(), compresslevel=1))
+            tables[f"{part} {kind}"] = values.reshape(rows, -1)
+    return tables
 
 
 def trust(monkeypatch, files, tables):

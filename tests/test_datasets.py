@@ -8,10 +8,11 @@ from pathlib import Path
 import generated_data
 import numpy as np
 import pytest
-from generated_data import trust, write_celeba, write_coat, write_pcic, write_yahoo
+from generated_data import trust, write_celeba, write_coat, write_mnist, write_pcic, write_yahoo
 
 from cari_lib.datasets import DATASETS, Rows, Schema, is_at_hand, load_dataset
 from cari_lib.datasets.celeba import CELEBA_FILES
+from cari_lib.datasets.mnist import MNIST_FILES
 from cari_lib.datasets.ratings import COAT_FILES, PCIC_FILES
 from cari_lib.datasets.splits import hold_out
 
@@ -30,6 +31,7 @@ def tables(folder, monkeypatch):
         ("coat", write_coat, COAT_FILES),
         ("pcic", write_pcic, PCIC_FILES),
         ("celeba", write_celeba, CELEBA_FILES),
+        ("shifted_mnist", write_mnist, MNIST_FILES),
     ):
         tables[name] = write(folder)
         trust(monkeypatch, files, tables[name])

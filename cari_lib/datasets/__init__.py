@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cari_lib.checks import check_choice, check_count
-from cari_lib.datasets import celeba, ratings
-from cari_lib.datasets.dataset import Dataset, Rows, Schema
+from cari_lib.datasets import celeba, mnist, ratings
+from cari_lib.datasets.dataset import AdaptationDataset, Dataset, Rows, Schema
 from cari_lib.datasets.files import DamagedDataError, DataFile, MissingDataError, find_file
 from cari_lib.datasets.synthetic import load_synthetic
 
 __all__ = [
     "DATASETS",
+    "AdaptationDataset",
     "DamagedDataError",
     "Dataset",
     "MissingDataError",
@@ -37,6 +38,7 @@ _SOURCES = {
     "pcic": _Source(ratings.load_pcic, ratings.PCIC_FILES),
     "yahoo": _Source(ratings.load_yahoo, ratings.YAHOO_FILES),
     "celeba": _Source(celeba.load_celeba, celeba.CELEBA_FILES),
+    "shifted_mnist": _Source(mnist.load_shifted_mnist, mnist.MNIST_FILES),
 }
 
 DATASETS = tuple(_SOURCES)
@@ -46,8 +48,9 @@ def load_dataset(name: str, seed: int = 0, **options: Any) -> Dataset:
     """Load one of `DATASETS`, downloading it if need be and if its terms allow.
 
     `seed` draws the random splits (and the simulator's rows). The options are `threshold`, the
-    lowest rating that counts as a like, for Coat and Yahoo! R3, and `noise` and `rows` for the
-    simulator. Raises `MissingDataError` or `DamagedDataError` if a file cannot be had or used.
+    lowest rating that counts as a like, for Coat and Yahoo! R3; `noise` and `rows` for the
+    simulator; and `target` and `shift_seed` for Shifted MNIST.
+    Raises `MissingDataError` or `DamagedDataError` if a file cannot be had or used.
     """
     check_choice("data set", name, DATASETS)
     load = _SOURCES[name].load

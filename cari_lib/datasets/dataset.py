@@ -9,7 +9,7 @@ import numpy as np
 
 from cari_lib.checks import check_count
 
-__all__ = ["Dataset", "Rows", "Schema"]
+__all__ = ["AdaptationDataset", "Dataset", "Rows", "Schema"]
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,26 @@ class Dataset:
             for values in (rows.features, rows.ids, rows.labels):
                 digest.update(values.astype("<f4").tobytes())
         return digest.hexdigest()[:12]
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptationDataset(Dataset):
+    """Adds `target`: features from the domain to adapt to, rows x columns, with no labels."""
+
+    target: np.ndarray = field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        target, columns = self.target, self.schema.features
+        if np.shape(target)[1:] != (columns,) or not len(target) or not np.isfinite(target).all():
+            raise ValueError(
+                f"{self.name}: target must be an array of rows of {columns} finite numbers"
+            )
+
+    @cached_property
+    def digest(self) -> str:
+        content = super().digest.encode() + self.target.astype("<f4").tobytes()
+        return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _find_problem(rows: Rows, schema: Schema) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cari_lib.datasets.parsing import Layout, digest_numbers, parse_numbers
+from cari_lib.datasets.parsing import IdxLayout, Layout, digest_numbers, parse_idx, parse_numbers
 
 __all__ = ["DamagedDataError", "MissingDataError"]
 
@@ -43,7 +43,7 @@ class DataFile:
     """
 
     path: str
-    layout: Layout
+    layout: Layout | IdxLayout
     origin: str
     rows: int | None = None
     digest: str | None = None
@@ -69,7 +69,7 @@ def data_folders() -> list[Path]:
     if not os.path.isdir(folder):
         raise MissingDataError(
             f"CARI_DATA names {folder}, which is not a folder. Set it to the folder that holds "
-            "coat/, pcic/, yahoo/ or celeba/, or unset it."
+            "coat/, pcic/, yahoo/, celeba/ or mnist/, or unset it."
         )
     return [folder, cache_folder()]
 
@@ -81,7 +81,7 @@ def find_file(file: DataFile) -> Path | None:
 
 
 def read_file(file: DataFile) -> np.ndarray:
-    """The file's checked numbers, as a read-only int64 table."""
+    """The file's checked numbers, as a read-only table: int64 from text, uint8 from idx."""
     path = find_file(file) or _download(file)
     try:
         return _parse(file, path.read_bytes(), is_archive=path.name != file.name)
@@ -96,7 +96,10 @@ def read_file(file: DataFile) -> np.ndarray:
 # The key is the content itself: sizes and time stamps can miss a change.
 @lru_cache(maxsize=16)
 def _parse(file: DataFile, content: bytes, *, is_archive: bool) -> np.ndarray:
-    table = parse_numbers(_unzip(content, file.name) if is_archive else content, file.layout)
+    if isinstance(file.layout, IdxLayout):
+        table = parse_idx(content, file.layout)
+    else:
+        table = parse_numbers(_unzip(content, file.name) if is_archive else content, file.layout)
     if file.rows not in (None, len(table)):
         raise ValueError(f"it should have {file.rows:,} rows but has {len(table):,}")
     if file.digest and file.digest != digest_numbers(table):

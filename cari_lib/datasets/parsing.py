@@ -1,7 +1,10 @@
-"""Read a table of whole numbers from text, and name the line at fault when that fails."""
+"""Read a table of whole numbers from text or an idx file, and name the fault when that fails."""
 
 import codecs
+import gzip
 import hashlib
+import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,6 +25,13 @@ class Layout:
     keep: tuple[int, ...] | None = None
     # The name, lowest and highest value of each field that is read, if they are to be checked.
     ranges: tuple[tuple[str, int, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class IdxLayout:
+    """MNIST's format, gzipped: a header, then one array of bytes of this shape for each row."""
+
+    shape: tuple[int, ...] = ()
 
 
 def decode_lines(content: bytes) -> list[str]:
@@ -51,11 +61,28 @@ def parse_numbers(content: bytes, layout: Layout) -> np.ndarray:
     return table
 
 
+def parse_idx(content: bytes, layout: IdxLayout) -> np.ndarray:
+    """Return the table as uint8, with each array flattened to a row."""
+    try:
+        content = gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"it is not a whole gzip file ({error})") from None
+    start, width = 8 + 4 * len(layout.shape), math.prod(layout.shape)
+    rows = int.from_bytes(content[4:8], "big")
+    if (
+        content[:start]
+        != np.array([0x801 + len(layout.shape), rows, *layout.shape], ">u4").tobytes()
+    ):
+        raise ValueError(f"its header is not that of an idx file of {width} bytes a row")
+    if len(content) != start + rows * width:
+        raise ValueError(f"its length does not match the {rows:,} rows that its header promises")
+    return np.frombuffer(content, np.uint8, offset=start).reshape(rows, width)
+
+
 def digest_numbers(table: np.ndarray) -> str:
     """The sha256 of a table's shape and values, which does not depend on how it was saved."""
-    return hashlib.sha256(
-        np.array(table.shape, "<i8").tobytes() + table.astype("<i8").tobytes()
-    ).hexdigest()
+    values = table if table.dtype == np.uint8 else table.astype("<i8")  # pixels stay small
+    return hashlib.sha256(np.array(table.shape, "<i8").tobytes() + values.tobytes()).hexdigest()
 
 
 def _parse_rows(rows: Sequence[str], layout: Layout) -> np.ndarray | None:
