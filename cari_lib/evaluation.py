@@ -9,6 +9,7 @@ from torch import Tensor
 from cari_lib.attacks import NORMS, noise_attack, pgd
 from cari_lib.checks import check_choice, check_count, check_number
 from cari_lib.datasets.dataset import Rows
+from cari_lib.layers import TwoLayers
 from cari_lib.methods.method import Batch, Networks
 from cari_lib.metrics import METRICS
 from cari_lib.training import Fit
@@ -43,6 +44,8 @@ def evaluate(fit: Fit, rows: Rows, attack: Attack | None = None) -> dict[str, fl
     networks = _networks_of(fit)
     codes, labels = _represent(networks, rows)
     if attack:
+        if not isinstance(networks.head, TwoLayers):
+            raise ValueError(f"attacks are for CaRI and its baselines, not {fit.run.method.name}")
         beta, generator = codes[0].new_full((1,), attack.beta), torch.Generator().manual_seed(0)
         for z, y in zip(codes, labels, strict=True):
             if attack.kind == "pgd":

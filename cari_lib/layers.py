@@ -3,14 +3,15 @@
 Activations are runs x features x rows. That is the order which `F.cross_entropy` expects, and it
 keeps the long axis innermost, so that a sum over two classes is as fast as one over many.
 
-Each layer has its `backward` by hand. At these sizes autograd's bookkeeping and its copies cost a
-good part of a step. A `backward` overwrites its layer's `.grad`; it does not add to it.
+CaRI's layers have their `backward` by hand. At its sizes autograd's bookkeeping and its copies cost
+a good part of a step. A `backward` overwrites its layer's `.grad`; it does not add to it.
 """
 
 import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 __all__: list[str] = []
@@ -99,6 +100,19 @@ class TwoLayers(nn.Module):
         d_first = through_elu_(self.second.pull(d_output), hidden)
         self.first.backward(x, d_first)
         return d_first
+
+
+class BatchNorm(nn.Module):
+    """`nn.BatchNorm1d` as it trains, for autograd. Each `rows` rows are a batch of their own."""
+
+    def __init__(self, size: int, runs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(runs, size, 1), requires_grad=False)
+        self.bias = nn.Parameter(torch.zeros(runs, size, 1), requires_grad=False)
+
+    def forward(self, x: Tensor, rows: int) -> Tensor:
+        standardised = F.layer_norm(x.unflatten(2, (-1, rows)), (rows,)).flatten(2)
+        return torch.addcmul(self.bias, self.weight, standardised)
 
 
 def elu_(x: Tensor) -> Tensor:

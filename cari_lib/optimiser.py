@@ -1,4 +1,7 @@
-"""Adam for a stack of runs, each with its own learning rate."""
+"""Optimisers for a stack of runs, in a fused kernel however many runs there are."""
+
+from abc import ABC, abstractmethod
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -7,30 +10,19 @@ from torch.optim.adam import adam
 __all__: list[str] = []
 
 
-class StackedAdam:
-    """`torch.optim.Adam` at its defaults, as two kernels however many layers and runs there are.
+class StackedOptimiser(ABC):
+    """All parameters become views of one flat tensor."""
 
-    All parameters become views of one flat tensor. The fused kernel takes a single rate, so it
-    moves `paces`, the weights in units of their run's rate, at rate 1.
-    """
+    state: tuple[str, ...]  # the names of the other flat tensors
 
-    def __init__(self, networks: nn.Module, learning_rates: Tensor) -> None:
+    def __init__(self, networks: nn.Module) -> None:
         self.parameters = list(networks.parameters())
         self.shapes = [parameter.shape[1:] for parameter in self.parameters]
         self.weights = torch.cat([parameter.flatten() for parameter in self.parameters])
-        self.rates = self.spread(learning_rates)
-        self.paces = self.weights / self.rates
-        self.mean, self.mean_square = torch.zeros_like(self.rates), torch.zeros_like(self.rates)
-        self.steps = torch.zeros((), dtype=torch.float32, device=self.weights.device)
         self._attach()
 
-    def step(self) -> None:
-        adam(
-            [self.paces], [self.gradients], [self.mean], [self.mean_square], [],
-            [self.steps], fused=True, lr=1.0, beta1=0.9, beta2=0.999, eps=1e-8,
-            weight_decay=0.0, amsgrad=False, maximize=False,
-        )  # fmt: skip
-        torch.mul(self.paces, self.rates, out=self.weights)
+    @abstractmethod
+    def step(self) -> None: ...
 
     def spread(self, by_run: Tensor) -> Tensor:
         """Give each entry of the flat tensor the value of its run."""
@@ -47,13 +39,67 @@ class StackedAdam:
 
     def keep(self, runs: Tensor) -> None:
         """Drop all other runs from the parameters and from the optimiser's state."""
-        for name in ("weights", "rates", "paces", "mean", "mean_square"):
+        for name in ("weights", *self.state):
             setattr(self, name, self.select(getattr(self, name), runs))
         self._attach()
 
     def _attach(self) -> None:
-        self.gradients = torch.zeros_like(self.weights)
-        views = self.unflatten(self.weights), self.unflatten(self.gradients)
-        for parameter, weight, gradient in zip(self.parameters, *views, strict=True):
+        for parameter, weight in zip(self.parameters, self.unflatten(self.weights), strict=True):
             parameter.data = weight
-            parameter.grad = gradient
+
+
+class StackedAdam(StackedOptimiser):
+    """`torch.optim.Adam` at its defaults, with a learning rate for each run.
+
+    The fused kernel takes a single rate, so it moves `paces`, the weights in units of their run's
+    rate, at rate 1.
+    """
+
+    state = ("rates", "paces", "mean", "mean_square")
+
+    def __init__(self, networks: nn.Module, learning_rates: Tensor) -> None:
+        super().__init__(networks)
+        self.rates = self.spread(learning_rates)
+        self.paces = self.weights / self.rates
+        self.mean, self.mean_square = torch.zeros_like(self.rates), torch.zeros_like(self.rates)
+        self.steps = torch.zeros((), dtype=torch.float32, device=self.weights.device)
+
+    def step(self) -> None:
+        adam(
+            [self.paces], [self.gradients], [self.mean], [self.mean_square], [],
+            [self.steps], fused=True, lr=1.0, beta1=0.9, beta2=0.999, eps=1e-8,
+            weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip
+        torch.mul(self.paces, self.rates, out=self.weights)
+
+    def _attach(self) -> None:
+        super()._attach()
+        self.gradients = torch.zeros_like(self.weights)
+        for parameter, view in zip(self.parameters, self.unflatten(self.gradients), strict=True):
+            parameter.grad = view
+
+
+class StackedRMSprop(StackedOptimiser):
+    """`torch.optim.RMSprop` with weight decay, at one rate for all runs.
+
+    It has no fused kernel, but it is Adam without momentum and without bias correction.
+    """
+
+    state = ("mean_square",)
+
+    def __init__(self, networks: nn.Module, learning_rate: float, weight_decay: float) -> None:
+        super().__init__(networks)
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.mean_square = torch.zeros_like(self.weights)
+        # Adam's counts start where its correction has died away.
+        self.counts = [self.weights.new_full((), 1e6, dtype=torch.float32) for _ in self.parameters]
+
+    def step(self) -> None:
+        """Reads each `.grad` where it lies, so autograd's need no copying, and overwrites it."""
+        gradients = [cast(Tensor, parameter.grad) for parameter in self.parameters]
+        means = gradients  # without momentum, they need no memory of their own
+        adam(
+            self.unflatten(self.weights), gradients, means, self.unflatten(self.mean_square), [],
+            self.counts, fused=True, lr=self.learning_rate, beta1=0.0, beta2=0.99, eps=1e-8,
+            weight_decay=self.weight_decay, amsgrad=False, maximize=False,
+        )  # fmt: skip

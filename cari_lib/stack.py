@@ -5,7 +5,7 @@ has its own random streams, so a run does not depend on its neighbours.
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +13,9 @@ import torch
 from torch import Tensor
 
 from cari_lib.checks import check_count
-from cari_lib.datasets.dataset import Dataset
+from cari_lib.datasets.dataset import AdaptationDataset, Dataset
 from cari_lib.methods.method import Batch, Method, Networks
 from cari_lib.metrics import auc
-from cari_lib.optimiser import StackedAdam
 
 __all__ = ["Run"]
 
@@ -31,10 +30,20 @@ class Run:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", check_count("seed", self.seed, low=0))
+        if self.method.adapts and not isinstance(self.data, AdaptationDataset):
+            raise ValueError(
+                f"{self.method.name} adapts to unlabelled target rows, and {self.data.name} came "
+                "without any: load it with the option `target`, or make an AdaptationDataset"
+            )
 
     def stack_key(self) -> tuple[object, ...]:
         data = self.data
-        return self.method.stack_key(), data.schema, len(data.train), len(data.validation)
+        sizes = len(data.train), len(data.validation), len(_target(data))
+        return self.method.stack_key(), data.schema, *sizes
+
+
+def _target(data: Dataset) -> np.ndarray:
+    return data.target if isinstance(data, AdaptationDataset) else np.empty(0)
 
 
 def _generator(seed: int, purpose: int, device: torch.device | str) -> torch.Generator:
@@ -50,12 +59,15 @@ class Stack:
         generators = [_generator(run.seed, 0, "cpu") for run in runs]
         self.networks = self.shared.build(methods, runs[0].data.schema, generators).to(device)
         rates = torch.tensor([method.learning_rate for method in methods], device=device)
-        self.optimiser = StackedAdam(self.networks, rates)
+        self.optimiser = self.shared.make_optimiser(self.networks, rates)
         self.best_weights = self.optimiser.weights.clone()
         self.streams = {run.seed: _generator(run.seed, 1, device) for run in runs}
         self.datasets = list(dict.fromkeys(run.data for run in runs))
         self.train = Batch.of([data.train for data in self.datasets], device)
         self.validation = Batch.of([data.validation for data in self.datasets], device)
+        if self.shared.adapts:
+            targets = np.stack([_target(data) for data in self.datasets])
+            self.target = torch.tensor(targets).to(self.train.features)
         self._index_runs()
 
     def _index_runs(self) -> None:
@@ -73,6 +85,26 @@ class Stack:
         )
         return Batch(features.mT, ids.mT, labels)
 
+    def _shuffle(self, size: int) -> Tensor:
+        orders = [
+            torch.randperm(size, generator=s, device=self.device) for s in self.streams.values()
+        ]
+        return torch.stack(orders)[self.stream_of_run]
+
+    def _batches(self) -> Iterator[Batch]:
+        size, batch_size = self.train.labels.shape[1], self.shared.batch_size
+        order = self._shuffle(size)
+        if self.shared.adapts:  # target rows are shuffled anew whenever they run out
+            targets = self.target.shape[1]
+            partners = torch.cat([self._shuffle(targets) for _ in range(0, size, targets)], dim=1)
+        for first in range(0, size, batch_size)[: self.shared.steps_per_epoch]:
+            span = slice(first, min(first + batch_size, size))
+            batch = self._take(self.train, order[:, span])
+            if self.shared.adapts:
+                target = self.target[self.data_of_run[:, None], partners[:, span]]
+                batch = batch._replace(features=torch.cat([batch.features.mT, target], dim=1).mT)
+            yield batch
+
     def _draw_noise(self, rows: int) -> Tensor:
         noise = self.train.features.new_empty(len(self.streams), self.networks.noise_size, rows)
         for draws, stream in zip(noise, self.streams.values(), strict=True):
@@ -82,19 +114,12 @@ class Stack:
     @torch.inference_mode()
     def train_epoch(self) -> dict[str, Tensor]:
         """One pass over the shuffled rows. Returns the mean of each term, for each run."""
-        size = self.train.labels.shape[1]
-        orders = [
-            torch.randperm(size, generator=s, device=self.device) for s in self.streams.values()
-        ]
-        batches = torch.stack(orders)[self.stream_of_run].split(self.shared.batch_size, dim=1)
-        batches = batches[: self.shared.steps_per_epoch]
-        totals = self.train.features.new_zeros(())
-        for rows in batches:
-            batch, noise = self._take(self.train, rows), self._draw_noise(rows.shape[1])
-            terms = self.networks.set_gradients(batch, noise)
+        totals, steps = self.train.features.new_zeros(()), 0
+        for batch in self._batches():
+            terms = self.networks.set_gradients(batch, self._draw_noise(batch.features.shape[2]))
             self.optimiser.step()
-            totals = totals + torch.stack(list(terms.values()))
-        return dict(zip(terms, totals / len(batches), strict=True))
+            totals, steps = totals + torch.stack(list(terms.values())), steps + 1
+        return dict(zip(terms, totals / steps, strict=True))
 
     @torch.inference_mode()
     def validation_score(self) -> Tensor:

@@ -25,6 +25,7 @@ class Fit:
 
     `networks` are those of `best_epoch`, or None if the run failed. `history` has each epoch's
     mean loss, the loss's terms and "validation_score". `seconds` is the run's share of its stack's.
+    For a method with `keep_last`, the best epoch is the last.
     """
 
     run: Run
@@ -47,7 +48,7 @@ class Fit:
             self.history.setdefault(name, []).append(value)
         if broken := [name for name, value in values.items() if not math.isfinite(value)]:
             self.failure = f"{broken[0]} was not finite in epoch {self.epochs}"
-        elif values["validation_score"] > best:
+        elif values["validation_score"] > best or self.run.method.keep_last:
             self.best_epoch = self.epochs
 
 

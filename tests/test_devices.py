@@ -2,7 +2,15 @@
 
 import pytest
 import torch
-from small_problems import METHODS, MODES, SMALL, double_precision, make_data
+from small_problems import (
+    CSG_FAMILY,
+    METHODS,
+    MODES,
+    SMALL,
+    double_precision,
+    make_data,
+    with_target,
+)
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from cari_lib.attacks import NORMS, noise_attack, pgd
@@ -38,6 +46,18 @@ def fake_epoch(runs):
 @two_or_more_classes
 def test_an_epoch_has_no_misplaced_tensor_and_never_waits(method, mode, classes):
     for result in fake_epoch(two_runs(method, mode, classes)):
+        assert (result.device, result.shape) == (META, (3,))
+
+
+def csg_runs(name, classes):
+    data = with_target(make_data(classes, rows=64))
+    return [Run(CSG_FAMILY[name], data, seed) for seed in (0, 0, 1)]
+
+
+@pytest.mark.parametrize("name", CSG_FAMILY)
+@two_or_more_classes
+def test_csg_and_its_baselines_have_no_misplaced_tensor_and_never_wait(name, classes):
+    for result in fake_epoch(csg_runs(name, classes)):
         assert (result.device, result.shape) == (META, (3,))
 
 
@@ -92,6 +112,29 @@ def test_cuda_agrees_on_training_steps(method, mode, classes):
             terms = stack.networks.set_gradients(batch, noise)
             stack.optimiser.step()
         return terms, stack.optimiser.gradients, stack.optimiser.weights, stack.validation_score()
+
+    with double_precision():
+        cpu, cuda = three_steps("cpu"), three_steps("cuda")
+    torch.testing.assert_close(cpu, cuda, check_device=False, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", CSG_FAMILY)
+@two_or_more_classes
+def test_cuda_agrees_on_csg_and_its_baselines(name, classes):
+    runs = csg_runs(name, classes)
+
+    def three_steps(device):
+        stack, generator = Stack(runs, torch.device(device)), torch.Generator().manual_seed(0)
+        batch = Batch.of([run.data.train for run in runs], device)
+        if runs[0].method.adapts:  # the second half of the rows stands for the target
+            batch = batch._replace(labels=batch.labels[:, :16])
+        for _ in range(3):
+            noise = torch.randn(3, stack.networks.noise_size, 32, generator=generator).to(device)
+            terms = stack.networks.set_gradients(batch, noise)
+            gradients = [parameter.grad.clone() for parameter in stack.networks.parameters()]
+            stack.optimiser.step()
+        return terms, gradients, stack.optimiser.weights, stack.validation_score()
 
     with double_precision():
         cpu, cuda = three_steps("cpu"), three_steps("cuda")

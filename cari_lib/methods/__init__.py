@@ -1,6 +1,26 @@
 """The methods. Each is a frozen dataclass of settings that builds its own networks."""
 
+from cari_lib.methods.adaptation import CDAN, DAN, DANN, MDD
 from cari_lib.methods.cari import IB, RCVAE, Base, CaRI
+from cari_lib.methods.ce import CE
+from cari_lib.methods.cnbb import CNBB
+from cari_lib.methods.csg import CSG, CSGDA, Autoencoder, CSGInd
 from cari_lib.methods.method import Method
 
-__all__ = ["IB", "RCVAE", "Base", "CaRI", "Method"]
+__all__ = [
+    "Autoencoder",
+    "Base",
+    "CDAN",
+    "CE",
+    "CNBB",
+    "CSG",
+    "CSGDA",
+    "CSGInd",
+    "CaRI",
+    "DAN",
+    "DANN",
+    "IB",
+    "MDD",
+    "Method",
+    "RCVAE",
+]

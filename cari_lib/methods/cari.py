@@ -110,6 +110,7 @@ class CaRI(RCVAE):
 
 
 class CaRINetworks(Networks):
+    head: TwoLayers
     beta: Tensor
     kl_weight: Tensor
     club_weight: Tensor

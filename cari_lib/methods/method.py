@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import ClassVar, NamedTuple, Self
 
 import torch
@@ -10,13 +10,16 @@ from torch import Generator, Tensor, nn
 
 from cari_lib.checks import check_count, check_number
 from cari_lib.datasets.dataset import Rows, Schema
-from cari_lib.layers import TwoLayers
+from cari_lib.optimiser import StackedAdam, StackedOptimiser
 
 __all__ = ["Method"]
 
 
 class Batch(NamedTuple):
-    """Rows for each run: features and ids are runs x columns x rows, labels runs x rows."""
+    """Rows for each run: features and ids are runs x columns x rows, labels runs x rows.
+
+    For a method that adapts, `features` goes on with as many target rows, which have no labels.
+    """
 
     features: Tensor
     ids: Tensor
@@ -35,7 +38,7 @@ class Batch(NamedTuple):
 class Networks(nn.Module, ABC):
     """The networks of a stack of runs. Every parameter and buffer has a leading axis of runs."""
 
-    head: TwoLayers  # from the representation to logits, runs x classes x rows
+    head: nn.Module  # from the representation to logits, runs x classes x rows
     noise_size: int  # standard normal draws that the loss needs for each row
 
     @abstractmethod
@@ -58,12 +61,15 @@ class Method(ABC):
     name: ClassVar[str]
     revision: ClassVar[int]  # raised whenever a change moves the method's numbers
     varies_by_run: ClassVar[tuple[str, ...]] = ("learning_rate", "max_epochs", "patience")
+    adapts: ClassVar[bool] = False  # whether its batches also hold unlabelled target rows
 
     learning_rate: float = 3e-3
     batch_size: int = 256
     max_epochs: int = 100
     patience: int = 5
     steps_per_epoch: int | None = None  # cuts each epoch short; None takes all rows
+    # A subclass may open this up, to train for all `max_epochs` and keep the last weights.
+    keep_last: bool = field(default=False, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self._accept("learning_rate", check_number("learning_rate", self.learning_rate, above=True))
@@ -86,6 +92,9 @@ class Method(ABC):
         cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
     ) -> Networks:
         """Fresh networks for runs with equal `stack_key`, each initialised from its generator."""
+
+    def make_optimiser(self, networks: Networks, learning_rates: Tensor) -> StackedOptimiser:
+        return StackedAdam(networks, learning_rates)
 
     def _accept(self, name: str, value: object) -> None:
         # Equal settings must be stored alike, whether they came as 1, 1.0 or a NumPy number.

@@ -46,22 +46,24 @@ def _measure_methods(
     curves: dict[Run, list[Scores]] = {run: [] for run in trial_of}
 
     def watch(fit: Fit, networks: Callable[[], Networks]) -> None:
-        if (scoring := trial_of[fit.run].scoring).every_epoch:
+        scoring = trial_of[fit.run].scoring
+        if scoring.period and fit.epochs % scoring.period == 0:
             curves[fit.run].append(_score(replace(fit, networks=networks()), scoring))
 
     for fit in train_stack(list(trial_of), device, watch):
         trial, data = trial_of[fit.run], fit.run.data
         outcome: Record = {"failure": fit.failure, "epochs": fit.epochs}
         if not fit.failure:
+            validation = fit.history["validation_score"]
             outcome |= {
                 "best_epoch": fit.best_epoch,
-                "validation_score": round(max(fit.history["validation_score"]), 6),
+                "validation_score": round(validation[fit.best_epoch - 1], 6),
                 "code_spread": _round(encode(fit, data.validation).var(axis=0).mean() ** 0.5),
                 "scores": _score(fit, trial.scoring),
             }
-            if trial.scoring.every_epoch:
+            if period := trial.scoring.period:
                 outcome["curve"] = curves[fit.run]
-                outcome["validation_curve"] = list(map(_round, fit.history["validation_score"]))
+                outcome["validation_curve"] = list(map(_round, validation[period - 1 :: period]))
         yield _record(trial, data, describe_device(device), fit.seconds, outcome)
 
 

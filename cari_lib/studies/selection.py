@@ -57,7 +57,8 @@ def _rows(record: Record, every_epoch: bool) -> Iterator[dict[str, Any]]:
     epochs = [(record.get("best_epoch"), record.get("validation_score"), record.get("scores", {}))]
     if every_epoch:
         curves = zip(record.get("validation_curve", []), record.get("curve", []), strict=True)
-        epochs = [(number, *curve) for number, curve in enumerate(curves, start=1)]
+        period = record["scoring"].get("period", 1)
+        epochs = [(number * period, *curve) for number, curve in enumerate(curves, start=1)]
     attacks = record["scoring"].get("attacks") or [{"norm": "", "beta": 0.0, "kind": ""}]
     for epoch, validation_score, scores in epochs:
         for place, attack in enumerate(attacks):

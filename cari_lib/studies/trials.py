@@ -10,7 +10,7 @@ from cari_lib.baselines import Baseline
 from cari_lib.checks import check_count
 from cari_lib.datasets import Dataset, load_dataset
 from cari_lib.evaluation import Attack
-from cari_lib.methods import Method
+from cari_lib.methods import CE, Method
 
 __all__: list[str] = []
 
@@ -28,6 +28,22 @@ class Scoring:
     every_epoch: bool = False
     on_training_rows: bool = False
 
+    @property
+    def period(self) -> int:
+        """The epochs between two points of a record's curve, or 0 if it keeps none."""
+        return int(self.every_epoch)
+
+
+@dataclass(frozen=True)
+class PeriodicScoring(Scoring):
+    """Keeps the scores of every `period`-th epoch."""
+
+    every_epoch: bool = field(default=False, init=False, repr=False)
+    period: int = field(default=5, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "period", check_count("period", self.period))
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -42,6 +58,10 @@ class Trial:
     scoring: Scoring = Scoring()
     variant: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.scoring.attacks and isinstance(self.method, CE):  # said now, not after training
+            raise ValueError(f"attacks are for CaRI and its baselines, not {self.method.name}")
 
     def stack_key(self) -> tuple[object, ...]:
         return self.dataset, tuple(self.options.items()), self.method.stack_key()

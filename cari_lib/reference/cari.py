@@ -1,8 +1,4 @@
-"""CaRI for one model, in ordinary PyTorch.
-
-The chapters teach from this file, the tests hold the stacked trainer equal to it, and the benchmark
-times against it. It stays plain: modules, autograd and the stock optimiser.
-"""
+"""CaRI for one model, in ordinary PyTorch."""
 
 import torch
 import torch.nn.functional as F

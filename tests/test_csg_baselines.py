@@ -1,0 +1,170 @@
+"""What CSG and its baselines share, and what each baseline promises."""
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+from small_problems import CSG_FAMILY, double_precision, make_data, small, with_target
+
+from cari_lib import CDAN, CE, CNBB, CSG, DAN, DANN, MDD, Attack, Run, evaluate, train
+from cari_lib.datasets import Dataset, Rows, Schema
+from cari_lib.methods.adaptation import squared_mmd
+from cari_lib.methods.cnbb import imbalance
+from cari_lib.stack import Stack
+from cari_lib.studies import Scoring, Trial
+
+every_method = pytest.mark.parametrize("name", CSG_FAMILY)
+
+
+def fit(*runs):
+    return train(runs, device="cpu", progress=False)
+
+
+@every_method
+def test_a_run_does_not_depend_on_its_neighbours(name):
+    method = replace(CSG_FAMILY[name], max_epochs=3, batch_size=33)  # the last batch has one row
+    run = Run(method, with_target(make_data(3)), seed=1)
+    other = with_target(make_data(3, seed=1))
+    doubled = {weight: 2 * getattr(method, weight) for weight in method.loss_weights}
+    neighbours = Run(replace(method, max_epochs=1, **doubled), other, 0), Run(method, other, 1)
+    assert {neighbour.stack_key() for neighbour in neighbours} == {run.stack_key()}
+    with double_precision():
+        (alone,), (*_, among_others) = fit(run), fit(*neighbours, run)
+    assert alone.failure is None
+    for term, values in alone.history.items():
+        assert among_others.history[term] == pytest.approx(values, rel=1e-8)
+
+
+@every_method
+def test_every_method_learns_several_classes(name):
+    data = make_data(4, rows=600)
+    method = replace(CSG_FAMILY[name], learning_rate=0.01, max_epochs=12, code_activation="tanh")
+    light = set(method.loss_weights) - {"cross_entropy_weight"}  # heavy ones flatten the code
+    method = replace(method, **dict.fromkeys(light, 1e-3))
+    (result,) = fit(Run(method, with_target(data, data.validation.features)))
+    assert evaluate(result, data.tests["iid"])["auc"] > 0.85
+
+
+def test_training_ends_with_the_last_weights_unless_told_to_stop_early():
+    method, data = small(CE, max_epochs=30, patience=2, learning_rate=0.05), make_data()
+    last, best = fit(Run(method, data), Run(replace(method, keep_last=False), data))
+    assert best.best_epoch < best.epochs < last.epochs == last.best_epoch == 30
+    assert evaluate(last, data.validation)["auc"] == last.history["validation_score"][-1]
+
+
+def test_target_rows_follow_the_labelled_ones_and_all_take_their_turn():
+    data = with_target(make_data(), target=100 + np.arange(25.0)[:, None] * np.ones(6))
+    batches = list(Stack([Run(small(DAN), data)], torch.device("cpu"))._batches())
+    source, target = zip(*(batch.features[0, 0].chunk(2) for batch in batches), strict=True)
+    assert [batch.labels.shape[1] for batch in batches] == list(map(len, target)) == [32, 32, 32, 4]
+    assert sorted(torch.cat(source).tolist()) == sorted(data.train.features[:, 0].tolist())
+    assert sorted(torch.cat(target).tolist()) == sorted(4 * list(range(100, 125)))
+
+
+def toy_shift():
+    """Both columns tell the label, and in the target domain the second has moved."""
+    generator = np.random.default_rng(0)
+
+    def draw(shift):
+        y = generator.integers(2, size=400)
+        x = (2 * y[:, None] - 1) + np.array([0, shift]) + 0.3 * generator.normal(size=(400, 2))
+        return Rows(x, np.zeros((400, 0), int), y)
+
+    data = Dataset("shift", Schema(2, (), 2), draw(0), draw(0), {"ood": draw(2)})
+    return with_target(data, draw(2).features)
+
+
+@pytest.mark.parametrize(("kind", "weight"), [(DAN, 0.1), (DANN, 1), (CDAN, 1), (MDD, 1)])
+def test_the_adaptation_methods_really_adapt(kind, weight):
+    """By the median over seeds, since now and then a run moves all target rows into one class."""
+    settings = {"activation": "tanh", "code_activation": "tanh", "learning_rate": 0.003}
+    settings |= {} if kind is DAN else {"warm_up_steps": 100}
+    method, data = small(kind, **settings, batch_size=50, max_epochs=40), toy_shift()
+    runs = [
+        Run(replace(method, adaptation_weight=w), data, s) for w in (0, weight) for s in range(9)
+    ]
+    scores = [evaluate(result, data.tests["ood"])["accuracy"] for result in fit(*runs)]
+    assert np.median(scores[:9]) < 0.9 and np.median(scores[9:]) > 0.97
+
+
+@pytest.mark.parametrize("kind", [DANN, CDAN, MDD])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_adversary_lowers_its_published_loss_and_the_encoder_raises_it(kind, classes):
+    method, generator = small(kind), torch.Generator().manual_seed(0)
+    with double_precision():
+        networks = method.build([method], Schema(6, (), classes), [generator]).requires_grad_()
+        x, y = torch.randn(1, 6, 20, generator=generator), torch.arange(10)[None] % classes
+    networks.steps += 3
+    code = networks.encode(x)[2]
+    rows, p = code[0].T, networks.head(code)[0].T.softmax(dim=1).detach()
+    if kind is MDD:
+        agreement = networks.adversary(code)[0].T.softmax(dim=1)[range(20), p.argmax(dim=1)]
+        adversary = -4 * agreement[:10].log().mean() - (1 - agreement[10:]).log().mean()
+    else:
+        rows = torch.stack(list(map(torch.kron, p, rows))) if kind is CDAN else rows
+        is_source = networks.adversary(rows.T[None]).flatten().sigmoid()
+        adversary = -is_source[:10].log().mean() - (1 - is_source[10:]).log().mean()
+    scale = method.adaptation_weight * (2 / (1 + np.exp(-3 / method.warm_up_steps)) - 1)
+    encoder = networks.cross_entropy(code, y).mean() - scale * adversary
+    loss = networks.terms(x, y, None)["loss"].sum()
+    for name, parameter in networks.named_parameters():
+        own = adversary if name.startswith("adversary") else encoder
+        gradients = (torch.autograd.grad(f, parameter, retain_graph=True) for f in (loss, own))
+        torch.testing.assert_close(*gradients)
+
+
+def test_the_mmd_is_the_u_statistic():
+    points = np.random.default_rng(0).normal(size=(8, 3))
+    scale = np.mean([np.sum((a - b) ** 2) for a in points for b in points])
+
+    def k(i, j):
+        distance = np.sum((points[i] - points[j]) ** 2)
+        return sum(np.exp(-distance / (2 * width * scale)) for width in (0.5, 1, 2))
+
+    pairs = permutations(range(4), 2)
+    expected = np.mean([k(i, j) + k(i + 4, j + 4) - k(i, j + 4) - k(j, i + 4) for i, j in pairs])
+    assert squared_mmd(torch.tensor(points.T)[None]).item() == pytest.approx(expected)
+
+
+def test_cnbb_s_weights_lower_the_imbalance():
+    generator = torch.Generator().manual_seed(0)
+    code = (torch.rand(1, 4, 20, generator=generator) + torch.rand(20, generator=generator)) / 2
+    code[:, 3] = 0.9  # a unit that is never off
+    method = small(CNBB, balance_rate=0.01)
+    weights = method.build([method], Schema(6, (), 2), [generator]).balance(code)
+    rows, w = code[0].T.numpy(), weights[0].numpy()
+
+    def mean(group):
+        return np.average(rows[group], axis=0, weights=w[group]) if group.any() else 0
+
+    gaps = [np.delete(mean(on) - mean(~on), unit) for unit, on in enumerate(rows.T > 0.5)]
+    balanced = imbalance(code, code > 0.5, weights).item()
+    assert balanced == pytest.approx(np.square(gaps).sum(), rel=1e-5)
+    assert balanced < imbalance(code, code > 0.5, torch.full_like(weights, 0.05)).item()
+    assert weights.min() > 0 and weights.sum().item() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: CSG(variation_size=200), "variation_size must be a whole number from 1 to 199"),
+        (lambda: CSG(generative_weight=-1), "generative_weight must be a finite number"),
+        (lambda: CSG(prior_correlation=1), "prior_correlation must be a finite number"),
+        (lambda: CSG(output_activation="elu"), "unknown output_activation 'elu'; choose from"),
+        (lambda: CNBB(code_activation="relu"), "for CNBB 'relu'; choose from sigmoid, tanh"),
+        (lambda: Run(MDD(), make_data()), "mdd adapts to unlabelled target rows"),
+        (lambda: fit(Run(CE(), make_data(id_counts=(5,)))), "ce takes features only"),
+        (lambda: Trial("coat", CE(), scoring=Scoring((Attack(0.1),))), "attacks are for CaRI"),
+        (
+            lambda: evaluate(
+                *fit(Run(small(CE, max_epochs=1), make_data())), make_data().train, Attack(1)
+            ),
+            "attacks are for CaRI and its baselines, not ce",
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(attempt, message):
+    with pytest.raises(ValueError, match=message):
+        attempt()
