@@ -14,23 +14,25 @@ from torch.utils.flop_counter import FlopCounterMode
 from cari_lib.attacks import NORMS
 from cari_lib.datasets.dataset import Dataset, Rows, Schema
 from cari_lib.devices import describe_device, keep_freed_memory, one_thread, resolve_device
-from cari_lib.methods import CaRI
-from cari_lib.reference import PlainCaRI, train_plain
+from cari_lib.methods import CSG, CaRI
+from cari_lib.reference import PlainCaRI, PlainCSG, train_plain, train_plain_csg
 from cari_lib.training import Run, train
 
 __all__: list[str] = []
 
 COAT_ROWS, COAT = 3712, Schema(features=47, id_counts=(), classes=2)
 LEARNING_RATES, SEEDS = (1e-2, 3e-3, 1e-3, 3e-4), range(5)  # one stack of the book's search
+MNIST_ROWS, MNIST = 1024, Schema(features=784, id_counts=(), classes=2)  # a tenth of a real epoch
 
 
-def make_data(rows: int) -> Dataset:
+def make_data(rows: int, schema: Schema = COAT) -> Dataset:
     generator = np.random.default_rng(0)
-    features = (generator.random((rows + 64, COAT.features), np.float32) < 0.17).astype(np.float32)
+    shape = rows + 64, schema.features
+    features = (generator.random(shape, np.float32) < 0.17).astype(np.float32)
     labels = (features[:, :8].sum(axis=1) + generator.normal(size=len(features)) > 2).astype(int)
     table = Rows(features, np.zeros((len(labels), 0), int), labels)
     # The plain loop does not validate at all, so the trainer gets only a token validation split.
-    return Dataset("coat-sized", COAT, table[:rows], table[rows:], {})
+    return Dataset("made-up", schema, table[:rows], table[rows:], {})
 
 
 def make_runs(data: Dataset, epochs: int, norm: str = "2") -> list[Run]:
@@ -43,6 +45,10 @@ def make_runs(data: Dataset, epochs: int, norm: str = "2") -> list[Run]:
         for seed in SEEDS
         for rate in LEARNING_RATES
     ]
+
+
+def make_csg_runs(data: Dataset, epochs: int) -> list[Run]:
+    return [Run(CSG(max_epochs=epochs), data, seed) for seed in SEEDS]
 
 
 def seconds(work: Callable[[], object], device: torch.device) -> float:
@@ -58,9 +64,12 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 def microseconds_per_row(runs: list[Run], device: torch.device, plain: bool = False) -> float:
     def plain_loop() -> None:
         for run in runs:
-            assert isinstance(run.method, CaRI)
-            model = PlainCaRI(run.method, COAT).to(device)
-            train_plain(model, run.data.train, run.method.max_epochs)
+            method, data = run.method, run.data
+            if isinstance(method, CSG):
+                train_plain_csg(PlainCSG(method, MNIST).to(device), data, method.max_epochs)
+            else:
+                assert isinstance(method, CaRI)
+                train_plain(PlainCaRI(method, COAT).to(device), data.train, method.max_epochs)
 
     work = plain_loop if plain else lambda: train(runs, device=device, progress=False)
     return 1e6 * seconds(work, device) / sum(r.method.max_epochs * len(r.data.train) for r in runs)
@@ -86,8 +95,19 @@ def operations_per_row(run: Run) -> float:
 
 
 def compare(device: torch.device, norm: str, rounds: int, epochs: int) -> dict[str, float]:
-    data = make_data(COAT_ROWS)
-    runs, warm_up = make_runs(data, epochs, norm), make_runs(data, 1, norm)
+    coat, mnist = make_data(COAT_ROWS), make_data(MNIST_ROWS, MNIST)
+    figures = race(make_runs(coat, epochs, norm), make_runs(coat, 1, norm), device, rounds)
+    figures |= race(make_csg_runs(mnist, epochs), make_csg_runs(mnist, 1), device, rounds)
+    rate = matmul_rate(device) / 1e9
+    for name in ("cari", "csg"):
+        limit = figures[f"{name}_kflop_per_row"] / rate
+        figures[f"{name}_share_of_limit"] = limit / figures[f"{name}_stacked_us_per_row"]
+    return dict(sorted(figures.items())) | {"matmul_gflops": rate}
+
+
+def race(
+    runs: list[Run], warm_up: list[Run], device: torch.device, rounds: int
+) -> dict[str, float]:
     microseconds_per_row(warm_up[:1], device, plain=True)
     microseconds_per_row(warm_up, device)
     # The two take turns, so that a change in the machine's load falls on both.
@@ -96,14 +116,12 @@ def compare(device: torch.device, norm: str, rounds: int, epochs: int) -> dict[s
         for _ in range(rounds)
     ]
     plain, stacked = map(statistics.median, zip(*pairs, strict=True))
-    operations, rate = operations_per_row(warm_up[0]), matmul_rate(device)
+    name = runs[0].method.name
     return {
-        "cari_speedup": plain / stacked,
-        "cari_plain_us_per_row": plain,
-        "cari_stacked_us_per_row": stacked,
-        "cari_share_of_limit": 1e6 * operations / rate / stacked,
-        "cari_kflop_per_row": operations / 1e3,
-        "matmul_gflops": rate / 1e9,
+        f"{name}_speedup": plain / stacked,
+        f"{name}_plain_us_per_row": plain,
+        f"{name}_stacked_us_per_row": stacked,
+        f"{name}_kflop_per_row": operations_per_row(warm_up[0]) / 1e3,
     }
 
 
