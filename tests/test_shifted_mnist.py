@@ -16,7 +16,7 @@ from small_problems import small
 from cari_lib.datasets import DamagedDataError, is_at_hand, load_dataset
 from cari_lib.datasets.mnist import MNIST_FILES
 from cari_lib.methods import CE, CSGDA
-from cari_lib.studies import PeriodicScoring, Scoring, grid, run_study, to_frame
+from cari_lib.studies import Scoring, grid, run_study, to_frame
 from cari_lib.studies.csg_paper import final_rows, shifted_mnist
 
 
@@ -111,8 +111,9 @@ def test_records_keep_every_nth_epoch_and_the_last_weights(tables):
         trials = grid("shifted_mnist", [small(CE, max_epochs=10, steps_per_epoch=1)], 1, scoring)
         return run_study(trials, device="cpu", progress=False)
 
-    sparse, dense = study(PeriodicScoring(period=2)), study(Scoring(every_epoch=True))
-    assert sparse[0]["scoring"] == {"period": 2} and dense[0]["scoring"] == {"every_epoch": True}
+    sparse, dense = study(Scoring(every_epoch=True, period=2)), study(Scoring(every_epoch=True))
+    assert sparse[0]["scoring"] == {"every_epoch": True, "period": 2}
+    assert dense[0]["scoring"] == {"every_epoch": True}
     assert sparse[0]["best_epoch"] == 10 and sparse[0]["scores"] == dense[0]["curve"][-1]
     every = to_frame(dense, every_epoch=True)
     even = every[every["epoch"] % 2 == 0].reset_index(drop=True)

@@ -5,11 +5,10 @@ from cari_lib.studies.records import NewerFormatError, read_records
 from cari_lib.studies.runner import run_study
 from cari_lib.studies.selection import choose, to_frame
 from cari_lib.studies.statistics import paired_difference, summarise
-from cari_lib.studies.trials import PeriodicScoring, Scoring, Trial, grid
+from cari_lib.studies.trials import Scoring, Trial, grid
 
 __all__ = [
     "NewerFormatError",
-    "PeriodicScoring",
     "Scoring",
     "Trial",
     "choose",

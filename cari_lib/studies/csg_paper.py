@@ -12,7 +12,7 @@ from cari_lib.datasets.mnist import TEST_SPLITS
 from cari_lib.methods import CDAN, CE, CNBB, CSG, CSGDA, DAN, DANN, MDD, Autoencoder, CSGInd
 from cari_lib.studies.records import Record
 from cari_lib.studies.selection import to_frame
-from cari_lib.studies.trials import PeriodicScoring, Trial, grid
+from cari_lib.studies.trials import Scoring, Trial, grid
 
 __all__: list[str] = []
 
@@ -24,7 +24,7 @@ def shifted_mnist(dataset: str = "shifted_mnist", seeds: int = 5) -> list[Trial]
 
     A method that adapts has a run for each test split, and is scored on that split alone.
     """
-    scoring = PeriodicScoring(period=5)
+    scoring = Scoring(every_epoch=True, period=5)
     trials = grid(dataset, [Majority(), CNBB()], seeds, scoring)
     trials += grid(dataset, [CE(), Autoencoder(), CSG(), CSGInd()], 2 * seeds, scoring)
     for target in TEST_SPLITS:

@@ -47,7 +47,7 @@ def _measure_methods(
 
     def watch(fit: Fit, networks: Callable[[], Networks]) -> None:
         scoring = trial_of[fit.run].scoring
-        if scoring.period and fit.epochs % scoring.period == 0:
+        if scoring.every_epoch and fit.epochs % scoring.period == 0:
             curves[fit.run].append(_score(replace(fit, networks=networks()), scoring))
 
     for fit in train_stack(list(trial_of), device, watch):
@@ -61,7 +61,8 @@ def _measure_methods(
                 "code_spread": _round(encode(fit, data.validation).var(axis=0).mean() ** 0.5),
                 "scores": _score(fit, trial.scoring),
             }
-            if period := trial.scoring.period:
+            if trial.scoring.every_epoch:
+                period = trial.scoring.period
                 outcome["curve"] = curves[fit.run]
                 outcome["validation_curve"] = list(map(_round, validation[period - 1 :: period]))
         yield _record(trial, data, describe_device(device), fit.seconds, outcome)

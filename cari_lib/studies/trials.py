@@ -21,6 +21,7 @@ class Scoring:
 
     `dependence` adds distance correlations with the true factors. `every_epoch` keeps each epoch's
     scores, and `on_training_rows` adds the split "train"; both exist to study bad protocols.
+    With a `period` above 1, `every_epoch` keeps only every `period`-th.
     """
 
     attacks: tuple[Attack, ...] = ()
@@ -28,18 +29,7 @@ class Scoring:
     every_epoch: bool = False
     on_training_rows: bool = False
 
-    @property
-    def period(self) -> int:
-        """The epochs between two points of a record's curve, or 0 if it keeps none."""
-        return int(self.every_epoch)
-
-
-@dataclass(frozen=True)
-class PeriodicScoring(Scoring):
-    """Keeps the scores of every `period`-th epoch."""
-
-    every_epoch: bool = field(default=False, init=False, repr=False)
-    period: int = field(default=5, kw_only=True)
+    period: int = 1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "period", check_count("period", self.period))
@@ -81,7 +71,11 @@ class Trial:
                 for setting in fields(self.method)
                 if setting.init
             },
-            "scoring": {name: value for name, value in asdict(self.scoring).items() if value},
+            "scoring": {
+                name: value
+                for name, value in asdict(self.scoring).items()
+                if value != getattr(Scoring, name)  # so that a new option leaves old keys alone
+            },
             "seed": self.seed,
         }
         return json.loads(json.dumps(description, default=lambda number: number.item()))
