@@ -21,6 +21,8 @@ sphinx:
   recursive_update: true
   config:
     bibtex_reference_style: author_year
+    nb_code_prompt_show: Show {type}
+    nb_code_prompt_hide: Hide {type}
     nb_merge_streams: true
     nb_render_markdown_format: myst
     nb_execution_show_tb: true

@@ -320,7 +320,8 @@ def leader(rows: pd.DataFrame, condition: str) -> str:
         return "not measured"
     best = cells.loc[cells["mean"].idxmax()]
     mode = "robust " * (best["mode"] == "robust")
-    return f"that of {mode}{method_name(best['method'])} ({best['mean']:.3f})"
+    name = method_name(best["method"]).replace("Logistic", "logistic")
+    return f"that of {mode}{name} ({best['mean']:.3f})"
 
 
 def against_rivals(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -542,11 +543,14 @@ for name, rows in by_radius.groupby("dataset"):
     last = pick(attacked, beta=largest, norm=attacked["norm"].max())
     ends = last.groupby("method")[["value", "code_spread"]].mean()
     spreads = listed(f"{s:.2g} for {method_name(m)}" for m, s in ends["code_spread"].items())
+    best = ends["value"].max()
+    top = f"{method_name(ends['value'].idxmax())} has the highest mean attacked AUC ({best:.3f})"
+    if best < 0.5:
+        top = f"no method's mean attacked AUC is above {best:.3f}"
     show_figure(
         draw_radius(rows),
         f"""{title(name, "ood")}. At $\\beta = {largest:g}$ in the {NORM_NAMES[last["norm"].max()]},
-        {method_name(ends["value"].idxmax())} has the highest mean attacked AUC
-        ({ends["value"].max():.3f}), and the codes' mean spreads are {spreads}. Bands are 95%
+        {top}, and the codes' mean spreads are {spreads}. Bands are 95%
         intervals over {seeds_of(rows)}, and the dotted line is chance. {REMAKE}""",
         alt=f"""Attacked AUC, attacked balanced accuracy and the code's spread against the radius,
         for four methods and two norms on {DATASET_NAMES[name]}.""",
@@ -563,7 +567,7 @@ for name, rows in by_radius.groupby("dataset"):
             say(f"Take CaRI's attacked {words} at each radius and norm. {' '.join(tallies)}")
 
 # %% [markdown]
-# Where a curve of scores stays level while its spread climbs, the ball has not grown in that code's own units. Such a comparison at equal $\beta$ says more about scale than about causes.
+# Where a curve of scores stays level while its spread climbs, the ball has not grown in that code's own units. Such a comparison at equal $\beta$ says more about scale than about causes. Where attacked AUC falls to zero and the spread stays small, training never got going: the model is nearly constant, and early stopping gave up on it. A longer wait might rescue some of those runs.
 #
 # (benchmarks-ablations)=
 # ## Ablations

@@ -98,7 +98,7 @@ show_table(tabulate(groups["Generalisation"]))
 # %% [markdown]
 # ## Prediction and robustness
 #
-# Our figure is the mean of a claim's differences on each data set, with its 95% interval over the seeds. A positive figure favours the claim. A published score counts as reached unless our whole interval lies below it.
+# Our figure is the mean of a claim's differences on each data set, with its 95% interval over the seeds. A positive figure favours the claim. A published score counts as reached unless our whole interval lies below it. That comparison is between two protocols, and on Coat perhaps two definitions of a like; [the benchmarks](06_benchmarks.ipynb) take the distance apart.
 
 # %% tags=["remove-input"]
 show_table(tabulate(groups["Prediction and robustness"]))
