@@ -513,7 +513,8 @@ for ax, (title, rows) in zip(axes, panels.items(), strict=True):
 def leader(rows: pd.DataFrame) -> str:
     best = summarise(rows, ["method", "mode"]).nlargest(1, "mean").iloc[0]
     mode = ", robust" * (best["mode"] == "robust")
-    return f"{method_name(best['method'])}{mode} ({best['mean']:.3f})"
+    name = method_name(best["method"]).replace("Logistic", "logistic")
+    return f"{name}{mode} ({best['mean']:.3f})"
 
 
 show_figure(
@@ -562,7 +563,9 @@ show_table(
 clean = {}
 for (question, rival), gap in gaps.items():
     if question == "Standard, clean":
-        clean.setdefault(in_words(gap), []).append(method_name(rival))
+        clean.setdefault(in_words(gap), []).append(
+            method_name(rival).replace("Logistic", "logistic")
+        )
 if seeds == 1:
     say("One seed gives no interval, so this run supports no claim of a difference.")
 elif clean:
@@ -841,7 +844,9 @@ assert own[r"Probe on $\bar z$"] < own["Probe on $z$"] - 0.05
 assert (means["iid"] > 0.95).all() and not code_is_causal
 for fit in fits[len(worlds) :]:
     assert fit.history["shift_penalty"][-1] < 0.15 and abs(fit.history["club"][-1]) < 0.2
-    assert fit.history["kl"][-1] < fit.history["kl"][0] / 1.5
+(pulled,) = train([Run(CaRI(kl_weight=1.0, **patient), toy)], device=device)
+to_prior = encode(pulled, toy.validation) - toy.validation.labels[:, None]
+assert (to_prior**2).mean() < toy.validation.labels.var() / 2
 
 # An attack never helps, and every run that did not fail has its rows.
 wide = results.pivot_table("value", ["method", "mode", "norm", "seed", "split"], "metric").dropna()
