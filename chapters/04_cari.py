@@ -58,6 +58,7 @@ from cari_lib import (
 )
 from cari_lib.book import begin_chapter, say, show_figure, show_source, show_table, verdict
 from cari_lib.book.architecture import draw_architecture
+from cari_lib.book.comparisons import listed
 from cari_lib.book.experiments import pick_dataset, prepare_output, write_results
 from cari_lib.book.figures import draw_chance, draw_dots
 from cari_lib.book.style import METHOD_STYLES
@@ -512,9 +513,9 @@ for ax, (title, rows) in zip(axes, panels.items(), strict=True):
 
 def leader(rows: pd.DataFrame) -> str:
     best = summarise(rows, ["method", "mode"]).nlargest(1, "mean").iloc[0]
-    mode = ", robust" * (best["mode"] == "robust")
+    mode = "robust " * (best["mode"] == "robust")
     name = method_name(best["method"]).replace("Logistic", "logistic")
-    return f"{name}{mode} ({best['mean']:.3f})"
+    return f"{mode}{name} ({best['mean']:.3f})"
 
 
 show_figure(
@@ -569,10 +570,10 @@ for (question, rival), gap in gaps.items():
 if seeds == 1:
     say("One seed gives no interval, so this run supports no claim of a difference.")
 elif clean:
-    findings = [f"{words} that of {', '.join(rivals)}" for words, rivals in clean.items()]
+    findings = [f"{words} that of {listed(rivals)}" for words, rivals in clean.items()]
     against = [gap["sign"] for (_, rival), gap in gaps.items() if rival == "r-cvae"]
     say(
-        f"""On clean codes, standard CaRI's AUC is {"; and ".join(findings)}.
+        f"""On clean codes, standard CaRI's AUC is {"; it is ".join(findings)}.
 
         The column for r-CVAE isolates the negative term, the part that is new in CaRI. It helps in
         {against.count(1)} of these {len(against)} comparisons, hurts in {against.count(-1)}, and makes no
