@@ -1,5 +1,5 @@
 title: Causal Representation Learning
-author: The authors of Causal Representation Learning
+author: the authors of Causal Representation Learning
 copyright: "2026"
 only_build_toc_files: true
 exclude_patterns: [_build, ".*", "**.ipynb_checkpoints", outputs]

@@ -20,7 +20,7 @@
 # Read [Minimal sufficient causes](02_minimal_sufficient_causes.ipynb) and [Attacks](03_attacks.ipynb) first. The page runs in a few minutes on a laptop, and trains every model that it reports.
 
 # %% tags=["parameters"]
-dataset = None  # coat, coat_ids, coat_both, pcic, yahoo or synthetic; None takes Coat if at hand
+dataset = None  # coat, coat_ids, coat_both, pcic, yahoo or synthetic
 profile = None  # quick, book or paper
 seeds = None  # how many; None takes the profile's number
 device = "auto"
@@ -105,7 +105,7 @@ torch.set_num_threads(1)  # these networks are too small to gain from more
 #
 # $$
 # \max \; I(Z; Y) - \lambda\, I(Z; X).
-# $$ (eq-cari-bottleneck)
+# $$
 #
 # This is the paper's Eq. 6, divided by its weight and turned into a maximum. We saw that it cannot find the causes by itself, because it keeps an effect of the label whenever the effect predicts well. The authors know this, and add a second idea.
 #
@@ -160,11 +160,11 @@ show_table(effects, r"The change in $P(Y = 1)$ when the code goes from 0 to 1.")
 # \end{aligned}
 # $$
 #
-# The first of these two terms is in {eq}`eq-cari-bottleneck` already. Bringing in the second, with a weight $\gamma$, gives the objective of Eq. 10, with the signs that the paper's text describes:
+# The first of these two terms is in the bottleneck already. Bringing in the second, with a weight $\gamma$, gives the objective of Eq. 10, with the signs that the paper's text describes:
 #
 # $$
 # \max \; \underbrace{I(Z; Y) - \lambda\, I(Z; X)}_{\text{positive term}} - \underbrace{\gamma\, I(\bar Z; Y)}_{\text{negative term}}.
-# $$ (eq-cari-objective)
+# $$
 #
 # Does the negative term favour causes? A real intervention would draw a new label from the shifted cause. Here $\bar Z$ is paired with the *old* label, so it is only a second encoder of $X$. Whatever bit $u$ the code reads, $k$ can read the same bit and cancel it. Then the effect is simply $I(u; Y)$.
 
@@ -191,7 +191,7 @@ eq9_finds_the_parent = verdict(
 #
 # ## The objective, in code
 #
-# Three informations in {eq}`eq-cari-objective` must become losses. We use `PlainCaRI`, an ordinary PyTorch module, on one batch from the simulator.
+# The three informations of Eq. 10 must become losses. We use `PlainCaRI`, an ordinary PyTorch module, on one batch from the simulator.
 
 # %%
 torch.manual_seed(0)
@@ -243,7 +243,7 @@ z = mean + log_std.exp() * noise
 #
 # $$
 # \mathrm{KL} = \sum_j \frac{(\mu_j - \zeta_j)^2 + \sigma_j^2 - 1}{2} - \ln \sigma_j.
-# $$ (eq-cari-kl)
+# $$
 
 # %% tags=["remove-input"]
 show_source(PlainCaRI.kl)
@@ -300,7 +300,7 @@ show_source(PlainCaRI.negative_term, PlainCaRI.shift_penalty)
 # \end{aligned}
 # $$
 #
-# The opponent wants the effect of Eq. 9 to be small. Each disturbance touches one term only, so the worst case splits in two, which is Eq. 14 ({prf:ref}`def-msc-robustness`). Putting it into {eq}`eq-cari-objective` gives Eq. 15, where the paper takes $\gamma = 1$:
+# The opponent wants the effect of Eq. 9 to be small. Each disturbance touches one term only, so the worst case splits in two, which is Eq. 14 ({prf:ref}`def-msc-robustness`). Putting it into Eq. 10 gives Eq. 15, where the paper takes $\gamma = 1$:
 #
 # $$
 # \begin{aligned}
@@ -309,7 +309,7 @@ show_source(PlainCaRI.negative_term, PlainCaRI.shift_penalty)
 # \end{aligned}
 # $$
 #
-# The opponent may always do nothing, so this is a lower bound on {eq}`eq-cari-objective`, and $\beta = 0$ gives that objective back. We call $\beta = 0$ **standard mode**, and $\beta > 0$ **robust mode**.
+# The opponent may always do nothing, so this is a lower bound on Eq. 10, and $\beta = 0$ gives that objective back. We call $\beta = 0$ **standard mode**, and $\beta > 0$ **robust mode**.
 #
 # In code, PGD plays the opponent. It raises the head's loss on $z$, which keeps a floor under the information ({prf:ref}`thm-attacked-bound`). On $\bar z$ it *lowers* the critic's loss, since there the worst case is a code that gives the label away.
 
@@ -683,7 +683,7 @@ code_is_causal = verdict(
 # :::{exercise} What the conditional prior asks for
 # :label: ex-cari-prior
 #
-# **Derive.** Take two classes, and write $\eta(x) = P(Y = 1 \mid x)$. Ignore the cross-entropy, and find the $\mu(x)$ and $\sigma(x)$ that minimise the mean of {eq}`eq-cari-kl`. What is the minimum in $n$ dimensions? What does this say about the code when $\lambda$ is large? Check it by training r-CVAE.
+# **Derive.** Take two classes, and write $\eta(x) = P(Y = 1 \mid x)$. Ignore the cross-entropy, and find the $\mu(x)$ and $\sigma(x)$ that minimise the mean of the KL term. What is the minimum in $n$ dimensions? What does this say about the code when $\lambda$ is large? Check it by training r-CVAE.
 # :::
 
 # %% [markdown] tags=["solution"]

@@ -28,6 +28,7 @@ def identification_claims() -> list[Claim]:
     least, most = sufficient.information("y").min(), joint.information(X, "y")
     lossy = enumerate_encoders(joint.derive("x", ["pa", "dc"], lambda a, b: a ^ b), "x", "y")
     cost_gap = encoders.information(X) - encoders.information(W)
+    lossy_gap = lossy.information("x") - lossy.information(W)
     effect = {name: joint.information(name, "y") for name in X}
     return [
         Claim(
@@ -55,12 +56,9 @@ def identification_claims() -> list[Claim]:
             "I(Z; X) bounds I(Z; W) exactly when the mixing is invertible (Lemma 4.2)",
             CAUSES,
             "the inequality, and its “only if”",
-            f"least slack {cost_gap.min():z.3f}; without an inverse, "
-            f"{(lossy.information('x') - lossy.information(W)).min():z.3f}",
-            holds(
-                cost_gap.min() > -TINY,
-                (lossy.information(W) > lossy.information("x") + TINY).any(),
-            ),
+            f"it holds for {(cost_gap > -TINY).sum():,} of {len(encoders):,} encoders; with no "
+            f"inverse, for {(lossy_gap > -TINY).sum()} of {len(lossy)}",
+            holds(cost_gap.min() > -TINY, lossy_gap.min() < -TINY),
         ),
         Claim(
             "Eq. 5 finds the minimal sufficient cause (Proposition 4.3)",
@@ -113,7 +111,7 @@ def generalisation_claims() -> list[Claim]:
             general,
         ),
         bounded(
-            "A cause's can be estimated from fewer rows (Theorem 6.1, ideal case)",
+            "A cause's information needs fewer rows (Theorem 6.1, ideal case)",
             "a cause with many values and many classes",
             (wide_error, wide_bound),
         ),
