@@ -537,7 +537,7 @@ if is_measured(robust, "synthetic"):
         )
 
 # %% [markdown]
-# An early epoch wins when later ones do no better on validation data. A robust run is judged there by the mean of its clean and attacked AUC, so one that never learns to withstand its attack may be kept close to its random weights. Another rule for choosing the epoch would give other curves. {ref}`An exercise <ex-representations-training>` follows such a run from start to finish.
+# An early epoch wins when later ones do no better on validation data. A robust run is judged there by the mean of its clean and attacked AUC, so one that never learns to withstand its attack may be kept close to its random weights. Another rule for choosing the epoch would give other curves. {ref}`An exercise <ex-representations-training>` follows two runs from start to finish.
 #
 # ## Faces
 #
