@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cari_lib.checks import check_choice, check_count
+from cari_lib.helpers.checks import check_choice, check_count
 from cari_lib.layers import LOG2_E, TwoLayers, elu_
 
 __all__ = ["NORMS", "pgd"]

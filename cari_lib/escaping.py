@@ -2,8 +2,6 @@
 
 import re
 
-__all__: list[str] = []
-
 # Jupyter cuts out maths before it reads Markdown's escapes, and looks for it again afterwards.
 _ENTITIES = {
     "$": "<span>&#36;</span>",

@@ -6,10 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cari_lib.backbone import normalise
-from cari_lib.checks import check_count
-
-__all__: list[str] = []
+from cari_lib.datasets.backbone import normalise
+from cari_lib.helpers.checks import check_count
 
 PATCHES = 20
 KERNEL_WIDTH = 0.25

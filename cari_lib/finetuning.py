@@ -16,17 +16,15 @@ from torch import Generator, Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
-from cari_lib.backbone import Backbone, normalise
-from cari_lib.checks import check_count
 from cari_lib.datasets.albums import Split
+from cari_lib.datasets.backbone import Backbone, normalise
 from cari_lib.datasets.dataset import Schema
 from cari_lib.datasets.images import SIDE, Picture
-from cari_lib.devices import resolve_device
+from cari_lib.helpers.checks import check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.methods import CE, Autoencoder
 from cari_lib.methods.ce import Classifier
-from cari_lib.metrics import score_logits
-
-__all__: list[str] = []
+from cari_lib.training.metrics import score_logits
 
 CHANNELS = (32, 32, 16, 8, 3)  # of the decoder, each at twice the side of the last
 ENLARGEMENT = 2 ** (len(CHANNELS) - 1)

@@ -14,8 +14,6 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-__all__: list[str] = []
-
 LOG2_E = math.log2(math.e)  # on CPUs, exp2 is twice as fast as exp and four times as fast as ELU
 
 

@@ -7,8 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-__all__: list[str] = []
-
 
 class StackedOptimiser(ABC):
     """All parameters become views of one flat tensor."""

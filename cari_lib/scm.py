@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cari_lib.checks import check_choice, check_count
+from cari_lib.helpers.checks import check_choice, check_count
 
 __all__ = ["SCM", "Mechanism"]
 

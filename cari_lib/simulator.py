@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from cari_lib.checks import check_number
+from cari_lib.helpers.checks import check_number
 from cari_lib.scm import SCM, Mechanism
 
 __all__ = ["WEIGHTS", "build_simulator"]

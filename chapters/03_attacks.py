@@ -86,14 +86,14 @@ from cari_lib.book.tables import (
     pick,
     with_interval,
 )
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets import Dataset, Rows, Schema, load_dataset
-from cari_lib.devices import resolve_device
-from cari_lib.evaluation import encode, evaluate, score_logits
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.methods import CE, Base
 from cari_lib.reference import PlainCaRI, plain_pgd, two_layers
 from cari_lib.robustness import Attack, MaskedGradientWarning, bracket, bracket_curve
 from cari_lib.robustness.certificate import enclose
+from cari_lib.robustness.evaluation import encode, evaluate, score_logits
 from cari_lib.robustness.problems import code_unit
 from cari_lib.studies import Scoring, grid, paired_difference, run_study, summarise, to_frame
 from cari_lib.studies.brackets import DEVIATIONS, SPREADS, STUDIES

@@ -77,8 +77,8 @@ from cari_lib.book.tables import (
     results_table,
     with_interval,
 )
-from cari_lib.checks import check_count, check_number
-from cari_lib.devices import resolve_device
+from cari_lib.helpers.checks import check_count, check_number
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.reference import PlainCaRI, train_plain
 from cari_lib.studies import choose, paired_difference, run_study, summarise, to_frame
 from cari_lib.studies.cari_paper import RADIUS, baselines, defaults, in_all_modes

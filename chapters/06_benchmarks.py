@@ -71,9 +71,8 @@ from cari_lib.book.tables import (
     results_table,
     with_interval,
 )
-from cari_lib.checks import check_choice, check_count
-from cari_lib.evaluation import Attack
-from cari_lib.results import headline_rows, load_records
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.robustness.evaluation import Attack
 from cari_lib.studies import (
     Scoring,
     choose,
@@ -91,6 +90,7 @@ from cari_lib.studies.cari_paper import (
     baselines,
     search_space,
 )
+from cari_lib.studies.results import headline_rows, load_records
 from cari_lib.studies.runner import describe_failures
 
 profile = begin_chapter(profile)

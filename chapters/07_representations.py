@@ -66,15 +66,19 @@ from cari_lib.book.representations import (
 )
 from cari_lib.book.style import BLUE, GREEN, GREY, ORANGE, ROLE_COLOURS
 from cari_lib.book.tables import DATASET_NAMES, pick, with_interval
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets import Dataset, Rows
-from cari_lib.dependence import distance_correlation, distance_correlations, permutation_null
-from cari_lib.devices import resolve_device
-from cari_lib.evaluation import Attack
-from cari_lib.results import headline_rows
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.devices import resolve_device
+from cari_lib.robustness.evaluation import Attack
 from cari_lib.simulator import kappa1, kappa2
 from cari_lib.studies import Scoring, grid, paired_difference, run_study, to_frame
 from cari_lib.studies.cari_paper import CHAPTER_STUDIES, RADII, RADIUS, SIZES, defaults
+from cari_lib.studies.dependence import (
+    distance_correlation,
+    distance_correlations,
+    permutation_null,
+)
+from cari_lib.studies.results import headline_rows
 from cari_lib.training import Fit, train_stack
 
 profile = begin_chapter(profile)
@@ -736,7 +740,7 @@ np.testing.assert_allclose(np.mean(squares), expected_floor(u, v) ** 2)
 from scipy.optimize import brentq
 
 from cari_lib.book import Check, exercise_rng, say
-from cari_lib.dependence import distance_correlation
+from cari_lib.studies.dependence import distance_correlation
 
 draw = exercise_rng(exercise_seed, "ex-representations-impostor")
 threshold, wanted_share = draw.uniform([-0.8, 0.6], [0.8, 0.9]).round(2).tolist()
@@ -809,7 +813,7 @@ import numpy as np
 from cari_lib import Base, Run, encode, evaluate, load_dataset, train
 from cari_lib.book import Check, exercise_rng, say
 from cari_lib.datasets import Dataset
-from cari_lib.dependence import distance_correlations
+from cari_lib.studies.dependence import distance_correlations
 from cari_lib.training import Fit
 
 draw = exercise_rng(exercise_seed, "ex-representations-hide")

@@ -35,7 +35,6 @@ import pandas as pd
 import torch
 
 from cari_lib import CE, CSG, CSGDA, CSGInd, Run, load_dataset
-from cari_lib.baselines import Majority
 from cari_lib.book import (
     begin_chapter,
     say,
@@ -64,11 +63,12 @@ from cari_lib.book.csg_world_figures import (
 from cari_lib.book.experiments import prepare_output, write_results
 from cari_lib.book.graphs import draw_graph
 from cari_lib.book.tables import in_words, method_name, pick, with_interval
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets.gaussian_world import GaussianWorld
-from cari_lib.devices import resolve_device
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.reference import PlainCSG
 from cari_lib.studies import export_table, grid, paired_difference, run_study, summarise, to_frame
+from cari_lib.studies.baselines import Majority
 from cari_lib.studies.runner import describe_failures
 from cari_lib.theory.csg_gaussian import GaussianCSG
 from cari_lib.theory.csg_objective import DiscreteCSG

@@ -59,14 +59,14 @@ from cari_lib.book.digit_tables import (
 from cari_lib.book.experiments import prepare_output, remake_studies, write_results
 from cari_lib.book.style import in_order
 from cari_lib.book.tables import in_words, method_name, pick, with_interval
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets import is_at_hand
 from cari_lib.datasets.mnist import load_shifted_digits, load_shifted_mnist, shift_images
-from cari_lib.devices import resolve_device
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.methods.adaptation import AdversarialNetworks
-from cari_lib.results import headline_rows, load_records
 from cari_lib.studies import summarise, to_frame
 from cari_lib.studies.csg_paper import ALIGNING, LAST_MEASUREMENTS, SAMPLES, STUDIES, final_rows
+from cari_lib.studies.results import headline_rows, load_records
 from cari_lib.studies.runner import describe_failures
 from cari_lib.training import Fit
 

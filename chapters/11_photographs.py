@@ -77,19 +77,19 @@ from cari_lib.book.photographs import (
     with_mean,
 )
 from cari_lib.book.tables import in_words, method_name, pick, with_interval
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets import is_at_hand
 from cari_lib.datasets.features import features_of
 from cari_lib.datasets.images import SIDE, require_readable
 from cari_lib.datasets.photographs import DEFAULT_TASKS, FOLDER, TASKS, open_split
 from cari_lib.datasets.styled_digits import draw_digits
-from cari_lib.devices import resolve_device
 from cari_lib.escaping import for_markdown
 from cari_lib.explanations import lime_weights
 from cari_lib.finetuning import image_networks
-from cari_lib.results import headline_rows, load_records
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.studies import paired_difference
 from cari_lib.studies.photographs import CHAPTER_STUDIES, HEAVIER, heads, heavier
+from cari_lib.studies.results import headline_rows, load_records
 from cari_lib.studies.runner import describe_failures
 
 profile = begin_chapter(profile)

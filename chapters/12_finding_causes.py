@@ -64,11 +64,11 @@ from cari_lib.book.comparisons import listed, show_and_export
 from cari_lib.book.experiments import prepare_output, remake_studies, write_results
 from cari_lib.book.style import GREY, INK, RED
 from cari_lib.book.tables import in_words, pick, with_interval
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets import Rows, is_at_hand
 from cari_lib.datasets.worlds import World
 from cari_lib.discovery import simulation
 from cari_lib.footprint import find_footprint
+from cari_lib.helpers.checks import check_choice, check_count
 from cari_lib.methods.causal import ContrastNetworks
 from cari_lib.scm import SCM, Mechanism
 from cari_lib.studies import choose, export_table, paired_difference, run_study, to_frame

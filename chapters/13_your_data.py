@@ -93,9 +93,9 @@ from cari_lib.book.reports import (
     show_scores,
     show_warnings,
 )
-from cari_lib.checks import check_choice, check_count
-from cari_lib.devices import resolve_device
 from cari_lib.escaping import for_markdown
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.studies import grid, read_records, run_study
 
 profile = begin_chapter(profile)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from cari_lib import backbone
+from cari_lib.datasets import backbone
 
 COLOURS = (220, 40, 40), (40, 40, 220), (40, 200, 40)
 

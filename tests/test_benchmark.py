@@ -4,8 +4,8 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
-from cari_lib import benchmark
-from cari_lib.benchmark_estimators import make_table
+from cari_lib.benchmark import __main__ as benchmark
+from cari_lib.benchmark.estimators import make_table
 
 
 def test_it_prints_one_object_whose_figures_agree(capsys, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from cari_lib.book.claims import cari_experiments
 from cari_lib.book.claims.cari_experiments import compare, published_level, variance_sign
 from cari_lib.book.claims.claim import Claim, for_export, for_page, tally
-from cari_lib.reported import load_reported
+from cari_lib.studies.reported import load_reported
 
 
 @pytest.mark.parametrize(

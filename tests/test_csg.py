@@ -16,8 +16,8 @@ from cari_lib.datasets.gaussian_world import GaussianWorld
 from cari_lib.methods.csg import bound_terms
 from cari_lib.methods.method import Batch
 from cari_lib.reference import PlainCSG, train_plain_csg
-from cari_lib.stack import Stack
 from cari_lib.theory.csg_objective import DiscreteCSG
+from cari_lib.training.stack import Stack
 
 CPU = torch.device("cpu")
 every_variant = pytest.mark.parametrize("kind", [CSG, CSGInd, CSGDA])

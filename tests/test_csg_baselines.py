@@ -12,8 +12,8 @@ from cari_lib import CDAN, CE, CNBB, CSG, DAN, DANN, MDD, Attack, Run, evaluate,
 from cari_lib.datasets import Dataset, Rows, Schema
 from cari_lib.methods.adaptation import squared_mmd
 from cari_lib.methods.cnbb import imbalance
-from cari_lib.stack import Stack
 from cari_lib.studies import Scoring, Trial
+from cari_lib.training.stack import Stack
 
 every_method = pytest.mark.parametrize("name", CSG_FAMILY)
 

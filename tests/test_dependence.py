@@ -10,8 +10,8 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from cari_lib import dependence
-from cari_lib.dependence import (
+from cari_lib.studies import dependence
+from cari_lib.studies.dependence import (
     correlate,
     distance_correlation,
     distance_correlations,
@@ -178,7 +178,7 @@ def test_25000_rows_fit_in_a_gigabyte():
     # VmHWM and not ru_maxrss, which a child inherits from the test process.
     script = """
 import re, numpy as np
-from cari_lib.dependence import distance_correlation
+from cari_lib.studies.dependence import distance_correlation
 sample = np.random.default_rng(0).normal(size=(25_000, 69))
 print(distance_correlation(sample[:, :64], sample[:, 64:]))
 print(re.search(r"VmHWM:\\s*(\\d+) kB", open("/proc/self/status").read())[1])

@@ -14,14 +14,14 @@ from small_problems import (
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from cari_lib.attacks import NORMS, noise_attack, pgd
-from cari_lib.devices import resolve_device
-from cari_lib.evaluation import Attack, evaluate
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.layers import TwoLayers
 from cari_lib.methods import CaRI
 from cari_lib.methods.method import Batch
-from cari_lib.metrics import METRICS
-from cari_lib.stack import Run, Stack
+from cari_lib.robustness.evaluation import Attack, evaluate
 from cari_lib.training import train
+from cari_lib.training.metrics import METRICS
+from cari_lib.training.stack import Run, Stack
 
 META = torch.device("meta")
 every_method = pytest.mark.parametrize("method", METHODS)

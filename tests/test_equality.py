@@ -16,7 +16,7 @@ from small_problems import (
 
 from cari_lib.methods import CaRI
 from cari_lib.methods.method import Batch
-from cari_lib.stack import Run, Stack
+from cari_lib.training.stack import Run, Stack
 
 CPU = torch.device("cpu")
 INPUTS = {

@@ -6,9 +6,9 @@ from footprint_worlds import ForeignWorld
 from scipy import stats
 from scipy.linalg import subspace_angles
 
-from cari_lib.contrasts import Contrasts, spread_p_value
 from cari_lib.datasets.worlds import World
 from cari_lib.footprint import find_footprint
+from cari_lib.footprint.contrasts import Contrasts, spread_p_value
 
 
 def find(world, rows=10_000, **options):

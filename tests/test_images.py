@@ -10,8 +10,14 @@ import torch
 from generated_images import tiny_backbone, use_tiny_backbone, write_tree
 from PIL import Image
 
-from cari_lib import backbone
-from cari_lib.datasets import DamagedDataError, MissingDataError, features, is_at_hand, load_dataset
+from cari_lib.datasets import (
+    DamagedDataError,
+    MissingDataError,
+    backbone,
+    features,
+    is_at_hand,
+    load_dataset,
+)
 from cari_lib.datasets.images import Picture, read_tree
 from cari_lib.datasets.photographs import TASKS, open_split
 

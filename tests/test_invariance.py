@@ -9,10 +9,10 @@ import torch.nn.functional as F
 
 from cari_lib import Base, Run, evaluate, load_dataset, train
 from cari_lib.datasets import Dataset, Rows, Schema
-from cari_lib.evaluation import log_probabilities
 from cari_lib.methods import IRM, Causal, Contrast, GroupDRO, VREx
 from cari_lib.methods.invariance import RestartingAdam
-from cari_lib.stack import Stack
+from cari_lib.robustness.evaluation import log_probabilities
+from cari_lib.training.stack import Stack
 
 SMALL = {"hidden_size": 8, "code_size": 4}
 

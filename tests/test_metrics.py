@@ -2,7 +2,7 @@ import pytest
 import torch
 from sklearn import metrics
 
-from cari_lib.metrics import accuracy, auc, balanced_accuracy
+from cari_lib.training.metrics import accuracy, auc, balanced_accuracy
 
 
 @pytest.mark.parametrize("ties", [False, True])

@@ -81,7 +81,7 @@ def modules_after(code):
 
 
 def test_the_library_imports_none_of_the_books_packages():
-    core = modules_after("import cari_lib.evaluation, cari_lib.reference")
+    core = modules_after("import cari_lib.robustness.evaluation, cari_lib.reference")
     assert "torch" in core and not core & {"cari_lib.studies", "cari_lib.book"}
     book = {
         "matplotlib",

@@ -10,7 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from cari_lib import read_table
-from cari_lib.tables import options
+from cari_lib.tabular.reading import options
 
 CLEAN = pd.DataFrame(
     {

@@ -22,18 +22,18 @@ from sklearn.naive_bayes import GaussianNB
 from torch import nn
 
 from cari_lib import Base, Run, make_report, register_classifier, register_loss, train
-from cari_lib.baselines import Boosting
 from cari_lib.escaping import for_markdown
-from cari_lib.report import TableWarning, attacks
-from cari_lib.report.problem import pose_problem
-from cari_lib.report.splits import make_data, plan_splits
-from cari_lib.tables import numbered_table
-from cari_lib.tables.options import Options
+from cari_lib.studies.baselines import Boosting
+from cari_lib.tabular.reading import numbered_table
+from cari_lib.tabular.reading.options import Options
+from cari_lib.tabular.report import TableWarning, attacks
+from cari_lib.tabular.report.problem import pose_problem
+from cari_lib.tabular.report.splits import make_data, plan_splits
 
 ROWS = 180
 AWKWARD = ["=1+1", "<b>a|b</b> $x_$", r"_\alpha & *50%* `c` [d](e)"]
 QUICK = {"seeds": 2, "max_epochs": 2, "radii": [], "parents": False, "progress": False}
-pytestmark = pytest.mark.filterwarnings("ignore::cari_lib.report.TableWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::cari_lib.tabular.report.TableWarning")
 
 
 def make_table(**columns):
@@ -139,7 +139,7 @@ def test_labels_that_differ_in_case_need_a_decision():
     ],
 )
 def test_what_cannot_be_learned_is_refused_before_training(monkeypatch, table, options, message):
-    monkeypatch.delattr("cari_lib.report.measure")
+    monkeypatch.delattr("cari_lib.tabular.report.measure")
     with pytest.raises(ValueError, match=message):
         make_report(table, "y", **options)
 

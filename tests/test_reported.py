@@ -1,6 +1,6 @@
 import pytest
 
-from cari_lib.reported import load_reported
+from cari_lib.studies.reported import load_reported
 
 CELL = ["dataset", "split", "method", "mode", "norm", "metric"]
 

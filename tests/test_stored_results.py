@@ -6,9 +6,9 @@ import pytest
 
 from cari_lib import load_dataset, load_results
 from cari_lib.datasets import is_at_hand
-from cari_lib.results import RESULTS_DIR
 from cari_lib.studies import read_records
 from cari_lib.studies.catalogue import STUDIES
+from cari_lib.studies.results import RESULTS_DIR
 from cari_lib.studies.selection import CELL
 
 NOT_MEASURED = {"yahoo", "imageclef"}

@@ -6,9 +6,9 @@ import torch
 from sklearn.metrics import roc_auc_score
 from small_problems import METHODS, MODES, SMALL, double_precision, make_data, plain_twin
 
-from cari_lib.evaluation import Attack, encode, evaluate
 from cari_lib.methods import IB, RCVAE, Base, CaRI
 from cari_lib.reference import plain_pgd
+from cari_lib.robustness.evaluation import Attack, encode, evaluate
 from cari_lib.training import Run, plan_stacks, train
 
 DATA = make_data(id_counts=(5,))

@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 
 from cari_lib import load_dataset
-from cari_lib.baselines import Majority
 from cari_lib.datasets import is_at_hand, shifted_celeba
 from cari_lib.datasets.known_causes import TWINS, WORLDS, World
 from cari_lib.datasets.unit_tests import TASKS
 from cari_lib.studies import Trial, run_study
+from cari_lib.studies.baselines import Majority
 from cari_lib.studies.causes import STUDIES
 
 EVERY = [("world", task) for task in (*WORLDS, *TWINS)] + [("unit_test", task) for task in TASKS]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from cari_lib.baselines import Majority
-from cari_lib.evaluation import Attack
 from cari_lib.methods import Base, CaRI
+from cari_lib.robustness.evaluation import Attack
 from cari_lib.studies import Scoring, grid, run_study
+from cari_lib.studies.baselines import Majority
 
 TINY = {"hidden_size": 6, "code_size": 4, "batch_size": 32, "max_epochs": 3}
 SCORING = Scoring((Attack(0.3, steps=2),))

@@ -7,10 +7,10 @@ from pathlib import Path
 import papermill
 from dask.system import CPU_COUNT
 
-from cari_lib.checks import check_count
 from cari_lib.datasets import MissingDataError, load_dataset
 from cari_lib.datasets.files import data_folders
-from cari_lib.devices import resolve_device
+from cari_lib.helpers.checks import check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.studies.catalogue import CHAPTER_STUDIES, STUDIES
 
 ROOT = Path(__file__).resolve().parents[1]

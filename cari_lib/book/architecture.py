@@ -5,8 +5,6 @@ from matplotlib.figure import Figure
 
 from cari_lib.book.style import BLUE, INK, ORANGE
 
-__all__: list[str] = []
-
 # name: (x, y, text, colour); networks and losses are boxed, and values are bare.
 NODES = {
     "x": (0, 1, "$x$", None),

@@ -16,8 +16,6 @@ from cari_lib.book.tables import NORM_NAMES
 from cari_lib.robustness import Bracket
 from cari_lib.robustness.certificate import enclose
 
-__all__: list[str] = []
-
 
 def draw_balls(
     normal: np.ndarray, margin: float, beta: float, worst: Sequence[np.ndarray]

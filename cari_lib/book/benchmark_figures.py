@@ -14,8 +14,6 @@ from cari_lib.book.figures import draw_chance, draw_curves, draw_dots
 from cari_lib.book.style import BLUE, GREEN, GREY, INK, METHOD_STYLES, ORANGE, PURPLE, RED, SKY
 from cari_lib.book.tables import METRIC_NAMES, NORM_NAMES, pick
 
-__all__: list[str] = []
-
 SEED_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY)
 SMALLEST_SPREAD = 1e-4  # records round a smaller one to zero, which has no logarithm
 

@@ -11,10 +11,8 @@ from matplotlib.figure import Figure
 from cari_lib.book.figures import draw_chance
 from cari_lib.book.style import METHOD_STYLES
 from cari_lib.book.tables import DATASET_NAMES, NORM_NAMES, method_name, pick
-from cari_lib.results import load_results
 from cari_lib.studies import paired_difference, summarise
-
-__all__: list[str] = []
+from cari_lib.studies.results import load_results
 
 RADII = {"": "absolute", "spread": "spread", "covariance": "covariance"}
 CELL = ["dataset", "mode", "norm", "threat"]

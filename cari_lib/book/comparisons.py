@@ -14,12 +14,10 @@ from cari_lib.book.tables import (
     pick,
     with_interval,
 )
-from cari_lib.reported import load_reported
 from cari_lib.studies import choose, export_table, paired_difference, summarise
 from cari_lib.studies.records import Record
+from cari_lib.studies.reported import load_reported
 from cari_lib.studies.selection import SETTINGS
-
-__all__: list[str] = []
 
 MODES = ("standard", "robust")
 

@@ -10,12 +10,10 @@ from torch.distributions import MultivariateNormal
 from torch.nn.functional import logsigmoid
 
 from cari_lib.datasets.gaussian_world import GaussianWorld
-from cari_lib.devices import one_thread, resolve_device
+from cari_lib.helpers.devices import one_thread, resolve_device
 from cari_lib.methods.csg import CSGNetworks, bound_terms
 from cari_lib.theory.csg_gaussian import GaussianCSG
 from cari_lib.training import Fit, Run, train_stack
-
-__all__: list[str] = []
 
 CORNERS = [[[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]]  # an affine map is known from these three points
 

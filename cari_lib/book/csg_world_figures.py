@@ -11,8 +11,6 @@ from cari_lib.book.csg_world import tilt
 from cari_lib.book.style import BLUE, GREEN, GREY, INK, METHOD_STYLES, ORANGE, RED
 from cari_lib.datasets.gaussian_world import GaussianWorld
 
-__all__: list[str] = []
-
 DASHES = {"training": "--", "independent": ":", "test": "-"}  # of the Bayes rule under each prior
 
 

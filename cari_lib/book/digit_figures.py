@@ -17,8 +17,6 @@ from cari_lib.book.tables import method_name, pick
 from cari_lib.datasets import Rows
 from cari_lib.datasets.mnist import SIDE
 
-__all__: list[str] = []
-
 DIGITS = {0: ("Zeros", BLUE), 1: ("Ones", ORANGE)}
 WIDTH = 6.8
 

@@ -9,10 +9,8 @@ import pandas as pd
 from cari_lib.book.comparisons import difference_text
 from cari_lib.book.style import in_order
 from cari_lib.book.tables import method_name, pick, with_interval
-from cari_lib.reported import load_reported
 from cari_lib.studies import paired_difference, summarise
-
-__all__: list[str] = []
+from cari_lib.studies.reported import load_reported
 
 SPLIT_TITLES = {"unshifted": "Centred", "random_shift": "Moved at random"}
 GAP = ["mean", "low", "high", "seeds", "sign"]  # the columns of a paired difference

@@ -14,12 +14,10 @@ from torch import Tensor
 
 from cari_lib.datasets import Rows
 from cari_lib.datasets.mnist import SHIFTS, SIDE, shift_images
-from cari_lib.evaluation import evaluate
 from cari_lib.methods.ce import Classifier
 from cari_lib.methods.csg import AutoencoderNetworks
+from cari_lib.robustness.evaluation import evaluate
 from cari_lib.training import Fit
-
-__all__: list[str] = []
 
 PLACES = SHIFTS["train"][:2]  # of a zero, and of a one
 PENALTIES = np.logspace(-3, 3, 7)

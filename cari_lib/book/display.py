@@ -14,8 +14,6 @@ import pandas as pd
 from IPython.display import Markdown, display
 from matplotlib.figure import Figure
 
-__all__: list[str] = []
-
 DOTS_PER_INCH = 160
 
 SHOW_FRAME = (

@@ -9,9 +9,7 @@ from typing import Any, Self
 import numpy as np
 from IPython.display import display
 
-from cari_lib.checks import check_count
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_count
 
 ANSWERS = "cari_answers"  # where a passed check's output keeps its values, for the answer keys
 

@@ -6,14 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from cari_lib.checks import check_choice
 from cari_lib.datasets import is_at_hand
-from cari_lib.results import RESULTS_DIR
+from cari_lib.helpers.checks import check_choice
 from cari_lib.studies import export_table, run_study
 from cari_lib.studies.catalogue import STUDIES
 from cari_lib.studies.records import Record
-
-__all__: list[str] = []
+from cari_lib.studies.results import RESULTS_DIR
 
 
 def pick_dataset(asked: str | None, choices: Sequence[str]) -> str:

@@ -9,8 +9,6 @@ from cari_lib.book.style import GREY, METHOD_STYLES, in_order
 from cari_lib.escaping import for_figure
 from cari_lib.studies import summarise
 
-__all__: list[str] = []
-
 
 def draw_dots(ax: Axes, rows: pd.DataFrame, like: pd.DataFrame | None = None) -> None:
     """One line for each method and mode, with a tick for each seed. Standard mode is hollow.

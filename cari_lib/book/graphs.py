@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
 
 from cari_lib.book.style import GREY, INK, ORANGE
-from cari_lib.checks import check_choice
+from cari_lib.helpers.checks import check_choice
 
 __all__ = ["draw_graph"]
 

@@ -6,9 +6,7 @@ import os
 from IPython import get_ipython
 
 from cari_lib.book.style import use_style
-from cari_lib.checks import check_choice
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice
 
 PROFILES = ("quick", "book", "paper")
 

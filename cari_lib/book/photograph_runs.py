@@ -9,21 +9,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from cari_lib import backbone
-from cari_lib.baselines import Majority
-from cari_lib.checks import check_choice
-from cari_lib.datasets import Dataset
+from cari_lib.datasets import Dataset, backbone
 from cari_lib.datasets.albums import FeatureDataset, Split
-from cari_lib.devices import resolve_device
-from cari_lib.evaluation import evaluate, score_logits
 from cari_lib.explanations import find_patches, lime_weights
 from cari_lib.finetuning import finetune, score_images
+from cari_lib.helpers.checks import check_choice
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.methods import CE
+from cari_lib.robustness.evaluation import evaluate, score_logits
+from cari_lib.studies.baselines import Majority
 from cari_lib.studies.photographs import SCHEDULES, DenseLogistic, heads
 from cari_lib.studies.selection import CELL
 from cari_lib.training import Run, train
-
-__all__: list[str] = []
 
 PICTURED = ("ce", "csg-ind", "mdd", "csg-da")  # the pairs in the poster's pictures
 SEEDS_AT_ONCE = 3  # each has its own copy of the features

@@ -20,7 +20,6 @@ from cari_lib.studies import paired_difference, summarise
 if TYPE_CHECKING:
     from cari_lib.book.photograph_runs import Explanation
 
-__all__: list[str] = []
 
 NAMES = {"pacs": "PACS", "imageclef": "ImageCLEF-DA"}
 TASK_NAMES = dict(zip(TASKS["pacs"], ("Photo", "Art", "Cartoon", "Sketch"), strict=True)) | {

@@ -6,8 +6,6 @@ import pandas as pd
 
 from cari_lib.book.tables import pick
 
-__all__: list[str] = []
-
 RUN = ["dataset", "method", "seed"]
 SCORES = ("Clean “AUC”", "Attacked “AUC”", "Accuracy")
 

@@ -6,9 +6,7 @@ from matplotlib.figure import Figure
 
 from cari_lib.book.figures import draw_chance, draw_curves, draw_dots
 from cari_lib.escaping import for_figure
-from cari_lib.report.layout import SPLITS
-
-__all__: list[str] = []
+from cari_lib.tabular.report.layout import SPLITS
 
 
 def plot_scores(rows: pd.DataFrame) -> Figure:

@@ -10,9 +10,7 @@ from cari_lib.book.comparisons import listed
 from cari_lib.book.display import say, show_figure
 from cari_lib.book.tables import in_words, method_name
 from cari_lib.escaping import for_markdown
-from cari_lib.report import Report, layout
-
-__all__: list[str] = []
+from cari_lib.tabular.report import Report, layout
 
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "'\"")
 _OPTION_OR_WORD = re.compile(rf"(?<!\S)(?P<option>[a-z_]+=(?:{_QUOTED}|\[.*?\]|\d+))|\S+")

@@ -15,8 +15,6 @@ from cari_lib.book.style import GREY, METHOD_STYLES, PURPLE, RED
 from cari_lib.book.tables import DATASET_NAMES, method_name, pick, with_interval
 from cari_lib.studies import export_table, summarise
 
-__all__: list[str] = []
-
 TRUE_CAUSE, UNTRAINED = "the true cause", "an untrained encoder"
 REFERENCE_STYLES = {TRUE_CAUSE: (RED, "--"), UNTRAINED: (PURPLE, "-.")}
 

@@ -8,8 +8,6 @@ from cari_lib.book.style import METHOD_STYLES, in_order
 from cari_lib.escaping import for_markdown
 from cari_lib.studies import summarise
 
-__all__: list[str] = []
-
 DATASET_NAMES = {
     "synthetic": "the simulator",
     "coat": "Coat",

@@ -5,12 +5,12 @@ import warnings
 from functools import partial
 from typing import Any
 
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets import celeba, mnist, photographs, ratings, worlds
 from cari_lib.datasets.dataset import AdaptationDataset, Dataset, Rows, Schema
 from cari_lib.datasets.files import DamagedDataError, MissingDataError
 from cari_lib.datasets.source import Source, from_files
 from cari_lib.datasets.synthetic import load_synthetic
+from cari_lib.helpers.checks import check_choice, check_count
 
 __all__ = [
     "DATASETS",

@@ -8,13 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from cari_lib.checks import check_choice
 from cari_lib.datasets.dataset import AdaptationDataset, Rows, Schema
 from cari_lib.datasets.features import RECIPE, features_of
 from cari_lib.datasets.images import Picture, some_of
 from cari_lib.datasets.splits import random_order
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,6 @@ from cari_lib.datasets.files import DataFile, read_file
 from cari_lib.datasets.parsing import Layout
 from cari_lib.datasets.splits import hold_out_validation
 
-__all__: list[str] = []
-
 # The inputs, then the label, each with its field in a row; field 0 is the image's name.
 FIELDS = {
     "Young": 40,

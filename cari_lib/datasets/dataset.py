@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cari_lib.checks import check_count
+from cari_lib.helpers.checks import check_count
 
 __all__ = ["AdaptationDataset", "Dataset", "Rows", "Schema"]
 

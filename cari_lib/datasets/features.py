@@ -18,9 +18,7 @@ from tqdm import tqdm
 
 from cari_lib.datasets.files import cache_folder
 from cari_lib.datasets.images import Picture, require_readable
-from cari_lib.paths import write_whole
-
-__all__: list[str] = []
+from cari_lib.helpers.paths import write_whole
 
 # Names the weights and the preparation of the pixels, and must change if either does.
 RECIPE = "resnet-50-34c2154-224"
@@ -88,8 +86,8 @@ def _name(content: bytes) -> str:
 def _extract(pictures: list[Picture], device: str) -> dict[bytes, np.ndarray]:
     import torch
 
-    from cari_lib import backbone
-    from cari_lib.devices import keep_freed_memory, resolve_device
+    from cari_lib.datasets import backbone
+    from cari_lib.helpers.devices import keep_freed_memory, resolve_device
 
     where = resolve_device(device)
     network = backbone.load_backbone().freeze().to(where)

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, ndtr
 from scipy.stats import multivariate_normal
 
-from cari_lib.checks import check_count, check_number
 from cari_lib.datasets.dataset import AdaptationDataset, Rows, Schema
+from cari_lib.helpers.checks import check_count, check_number
 
 __all__ = ["GaussianWorld"]
 

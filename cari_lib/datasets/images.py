@@ -13,8 +13,6 @@ import numpy as np
 
 from cari_lib.datasets.files import DamagedDataError
 
-__all__: list[str] = []
-
 SIDE = 224
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 NAMED = 5  # how many files a message names

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, roots_hermitenorm
 
-from cari_lib.checks import check_choice, check_count, check_number
 from cari_lib.datasets.dataset import Dataset, Rows, Schema
+from cari_lib.helpers.checks import check_choice, check_count, check_number
 
 __all__ = ["WORLDS", "World"]
 

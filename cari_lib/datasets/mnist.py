@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets.dataset import AdaptationDataset, Dataset, Rows, Schema
 from cari_lib.datasets.files import DataFile, Download, read_file
 from cari_lib.datasets.parsing import IdxLayout
 from cari_lib.datasets.splits import hold_out_validation
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice, check_count
 
 SIDE = 28
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-__all__: list[str] = []
-
 LARGEST = 2**53  # beyond it a float no longer holds every whole number
 
 

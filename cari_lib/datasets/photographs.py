@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection
 from functools import lru_cache, partial
 from pathlib import Path
 
-from cari_lib.checks import check_choice
 from cari_lib.datasets.albums import Album, Split
 from cari_lib.datasets.dataset import Dataset
 from cari_lib.datasets.features import are_extracted, features_folder
@@ -22,8 +21,7 @@ from cari_lib.datasets.images import (
     walk,
 )
 from cari_lib.datasets.source import Source
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice
 
 FOLDER = "image_folder"
 TASKS = {

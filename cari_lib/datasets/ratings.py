@@ -5,13 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from cari_lib.checks import check_count
 from cari_lib.datasets.dataset import Dataset, Rows, Schema
 from cari_lib.datasets.files import DataFile, Download, read_file
 from cari_lib.datasets.parsing import LARGEST, Layout, digest_numbers
 from cari_lib.datasets.splits import hold_out, hold_out_validation
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_count
 
 COAT_ZIP = Download(
     "coat/coat.zip",

@@ -8,14 +8,12 @@ from itertools import product
 
 import numpy as np
 
-from cari_lib.checks import check_choice
 from cari_lib.datasets.celeba import CELEBA_FILES
 from cari_lib.datasets.dataset import Dataset, Rows
 from cari_lib.datasets.files import read_file
 from cari_lib.datasets.known_causes import TEST_ROWS, assemble, make_rows
 from cari_lib.datasets.parsing import Layout
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice
 
 FILES = {
     "attributes": replace(

@@ -6,8 +6,6 @@ from typing import NamedTuple
 from cari_lib.datasets.dataset import Dataset
 from cari_lib.datasets.files import DataFile, find_file
 
-__all__: list[str] = []
-
 
 class Source(NamedTuple):
     load: Callable[..., Dataset]  # takes the seed; its keyword-only parameters are the options

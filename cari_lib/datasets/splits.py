@@ -4,8 +4,6 @@ import numpy as np
 
 from cari_lib.datasets.dataset import Rows
 
-__all__: list[str] = []
-
 
 def random_order(size: int, stream: np.random.PCG64) -> np.ndarray:
     """NumPy keeps a bit generator's raw stream fixed across versions, unlike `permutation`."""

@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from cari_lib.backbone import normalise
-from cari_lib.checks import check_choice
+from cari_lib.datasets.backbone import normalise
 from cari_lib.datasets.dataset import AdaptationDataset, Rows, Schema
 from cari_lib.datasets.splits import hold_out_validation
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice
 
 SIDE, CLASSES = 16, 10
 MATCHED_SHARE = 0.8  # of the source images; the others take any tint

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cari_lib.checks import check_count
 from cari_lib.datasets.dataset import Dataset, Rows, Schema
+from cari_lib.helpers.checks import check_count
 from cari_lib.scm import SCM
 from cari_lib.simulator import build_simulator
 

@@ -7,11 +7,9 @@ regression there; here its label is the target's sign.
 import numpy as np
 from scipy.special import expit, ndtr
 
-from cari_lib.checks import check_choice, check_count
 from cari_lib.datasets.dataset import Dataset, Rows
 from cari_lib.datasets.known_causes import TEST_ROWS, assemble, make_rows
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice, check_count
 
 SIZE = 5
 # An "s" scrambles the columns by a rotation. Three environments are the authors' default.

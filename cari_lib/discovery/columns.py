@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import BSpline
 
-__all__: list[str] = []
-
 MAX_CONTRASTS = 10
 MAX_SCORES = 4
 

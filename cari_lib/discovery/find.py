@@ -4,7 +4,6 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from cari_lib.checks import check_number
 from cari_lib.discovery.independence import SMALLEST_P
 from cari_lib.discovery.invariance import invariant_prediction
 from cari_lib.discovery.orientation import orient
@@ -12,6 +11,7 @@ from cari_lib.discovery.problem import Problem, prepare
 from cari_lib.discovery.result import Findings, Parents
 from cari_lib.discovery.screening import UNSCREENED
 from cari_lib.discovery.tester import TooMuchWork
+from cari_lib.helpers.checks import check_number
 
 __all__ = ["find_parents"]
 

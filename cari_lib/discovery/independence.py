@@ -21,8 +21,6 @@ from cari_lib.discovery.regression import (
     stack_scores,
 )
 
-__all__: list[str] = []
-
 SMALLEST_P = 1e-6  # the approximations are not to be trusted further into the tail
 # Shares of the variance of the environment's indicators that a regression leaves unexplained.
 THIN_OVERLAP, NO_OVERLAP = 0.25, 0.1

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-__all__: list[str] = []
-
 MAX_COLUMNS = 100
 MIN_ROWS, MAX_ROWS = 30, 20_000
 MIN_GROUP, MAX_ENVIRONMENTS = 10, 50

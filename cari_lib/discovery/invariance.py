@@ -8,8 +8,6 @@ from cari_lib.discovery.result import Findings
 from cari_lib.discovery.screening import MAX_SHORTLIST, Screen, subsets
 from cari_lib.discovery.tester import Tester, TooMuchWork
 
-__all__: list[str] = []
-
 RIVALS = 3  # how many of the sets that came closest to passing get the thorough test
 
 CROWDED = f"more than {MAX_SHORTLIST} columns help to predict the target, too many to search"

@@ -20,8 +20,6 @@ from cari_lib.discovery.result import Findings
 from cari_lib.discovery.screening import MAX_SHORTLIST, UNSCREENED, Screen, subsets
 from cari_lib.discovery.tester import Tester
 
-__all__: list[str] = []
-
 FITS = 0.05  # a hypothesis that must hold is taken to, if its p-value is above this
 
 

@@ -17,8 +17,6 @@ from cari_lib.discovery.inputs import (
     listed,
 )
 
-__all__: list[str] = []
-
 MAX_LEVELS, RARE = 50, 5
 MAX_TERMS = 1500
 MAX_NUMBERED_CLASSES = 10

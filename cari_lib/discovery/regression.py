@@ -7,8 +7,6 @@ from scipy.linalg import lu_factor, lu_solve
 
 from cari_lib.discovery.columns import Column, standardise
 
-__all__: list[str] = []
-
 ROWS_PER_TERM = 8
 BENDS = np.linspace(-1.5, 1.5, 5)[:, None, None]
 

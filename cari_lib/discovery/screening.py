@@ -8,8 +8,6 @@ from scipy.special import chdtrc
 
 from cari_lib.discovery.columns import Column
 
-__all__: list[str] = []
-
 UNSCREENED = 8  # up to this many columns, every set is tried
 MAX_SHORTLIST = 12
 ENTRY_LEVEL = 0.005

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cari_lib.checks import check_choice, check_count
 from cari_lib.discovery.find import find_parents
+from cari_lib.helpers.checks import check_choice, check_count
 
 __all__ = ["MECHANISMS", "Sample", "measure", "simulate", "simulate_graph", "simulate_twin"]
 

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from cari_lib.discovery.columns import Column
 from cari_lib.discovery.independence import SMALLEST_P
 
-__all__: list[str] = []
-
 STAGES = (1000, 4000)
 # Rows times regression terms, summed over the tests: about half a minute. Unlike a clock, it
 # gives the same answer on every machine.

@@ -20,8 +20,8 @@ import torch
 from torch import Generator, Tensor
 
 from cari_lib.attacks import NORMS, Attacked, attack_head
-from cari_lib.checks import check_choice
 from cari_lib.datasets.dataset import Schema
+from cari_lib.helpers.checks import check_choice
 from cari_lib.layers import LOG2_E, Embedding, Linear, TwoLayers, elu_, through_elu_
 from cari_lib.methods.method import EMBEDDING_SIZE, Batch, Method, Networks, Terms, input_size
 

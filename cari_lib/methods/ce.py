@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from cari_lib.checks import check_choice
 from cari_lib.datasets.dataset import Schema
+from cari_lib.helpers.checks import check_choice
 from cari_lib.layers import Linear
 from cari_lib.methods.method import Batch, Method, Networks, Terms
 from cari_lib.optimiser import StackedRMSprop

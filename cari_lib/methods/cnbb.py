@@ -7,8 +7,8 @@ from typing import ClassVar, Self
 import torch
 from torch import Generator, Tensor
 
-from cari_lib.checks import check_choice
 from cari_lib.datasets.dataset import Schema
+from cari_lib.helpers.checks import check_choice
 from cari_lib.methods.ce import CE, Classifier
 from cari_lib.methods.method import Networks, Terms
 

@@ -21,8 +21,8 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from cari_lib.checks import check_choice
 from cari_lib.datasets.dataset import Schema
+from cari_lib.helpers.checks import check_choice
 from cari_lib.layers import BatchNorm, Linear
 from cari_lib.methods.ce import ACTIVATIONS, CE, Classifier, log_probability
 from cari_lib.methods.method import Networks, Terms

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Generator, Tensor, nn
 
-from cari_lib.checks import check_choice, check_count, check_number
 from cari_lib.datasets.dataset import Rows, Schema
+from cari_lib.helpers.checks import check_choice, check_count, check_number
 from cari_lib.optimiser import StackedAdam, StackedOptimiser
 
 __all__ = ["Method"]

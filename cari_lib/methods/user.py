@@ -14,8 +14,6 @@ from cari_lib.datasets.dataset import Schema
 from cari_lib.methods.method import EMBEDDING_SIZE, Batch, Method, Networks, Terms, input_size
 from cari_lib.optimiser import StackedOptimiser
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True, kw_only=True)
 class UserLoss(Method):

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor
 
 from cari_lib.datasets.dataset import Rows, Schema
-from cari_lib.metrics import METRICS
 from cari_lib.robustness.certificate import certify
 from cari_lib.robustness.chain import finish
 from cari_lib.robustness.problems import on_code, on_input
 from cari_lib.robustness.search import margin, search
 from cari_lib.robustness.threat import Attack
 from cari_lib.training import Fit
-
-__all__: list[str] = []
+from cari_lib.training.metrics import METRICS
 
 # A sign of masking is reported once it shows in more than this share, and this number, of rows.
 SIGN_SHARE, SIGN_ROWS = 0.02, 2

@@ -14,8 +14,6 @@ from torch import Tensor
 from cari_lib.robustness.chain import FUNCTIONS, Layer
 from cari_lib.robustness.region import TINY, Region, times
 
-__all__: list[str] = []
-
 BLOCK_NUMBERS = 2**21  # in the largest tensor of slopes
 
 

@@ -15,8 +15,6 @@ from cari_lib.methods.ce import ACTIVATIONS, Classifier
 from cari_lib.methods.method import Networks
 from cari_lib.methods.user import UserNetworks
 
-__all__: list[str] = []
-
 FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {**ACTIVATIONS, "elu": F.elu}
 _MODULES = {nn.ELU: "elu", nn.ReLU: "relu", nn.Sigmoid: "sigmoid", nn.Tanh: "tanh"}
 

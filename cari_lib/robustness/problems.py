@@ -13,8 +13,6 @@ from cari_lib.robustness.chain import Layer, embeddings, encoder_layers, finish,
 from cari_lib.robustness.region import Category, Region
 from cari_lib.robustness.threat import Attack
 
-__all__: list[str] = []
-
 
 class Problem(NamedTuple):
     layers: list[Layer]

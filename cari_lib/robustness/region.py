@@ -12,8 +12,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-__all__: list[str] = []
-
 TINY = 1e-150  # its square is still above zero in double precision
 
 

@@ -11,8 +11,6 @@ from cari_lib.attacks import REACH
 from cari_lib.robustness.chain import Layer, finish
 from cari_lib.robustness.region import TINY, Region
 
-__all__: list[str] = []
-
 BLOCK_ROWS = 512
 BLOCK_POINTS = 2048  # categories' values are tried in batches of about this many rows
 GUESSES = 8  # random points, which need no gradient

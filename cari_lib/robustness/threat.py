@@ -6,11 +6,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from cari_lib.attacks import NORMS
-from cari_lib.checks import check_choice, check_count, check_number
 from cari_lib.datasets.dataset import Schema
-from cari_lib.settings import optional
-
-__all__: list[str] = []
+from cari_lib.helpers.checks import check_choice, check_count, check_number
+from cari_lib.helpers.settings import optional
 
 Bound = tuple[int, float | None, float | None]
 

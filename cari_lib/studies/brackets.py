@@ -6,12 +6,10 @@ Nothing is searched: every method has its default settings, and the radii were f
 from dataclasses import replace
 
 from cari_lib.attacks import NORMS
-from cari_lib.evaluation import Attack
+from cari_lib.robustness.evaluation import Attack
 from cari_lib.studies.cari_paper import RADIUS, defaults
 from cari_lib.studies.study import Study
 from cari_lib.studies.trials import Scoring, Trial, grid
-
-__all__: list[str] = []
 
 SPREADS = 0.25  # about what the paper's radius is to the code of a standard model
 DEVIATIONS = 0.1  # of the code's own, in whichever direction the attack takes

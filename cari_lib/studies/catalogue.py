@@ -3,8 +3,6 @@
 from cari_lib.studies import brackets, cari_paper, causes, csg_paper, photographs
 from cari_lib.studies.study import Study
 
-__all__: list[str] = []
-
 STUDIES: dict[str, Study] = {}
 CHAPTER_STUDIES: dict[str, tuple[str, ...]] = {}
 for module in (cari_paper, brackets, csg_paper, photographs, causes):

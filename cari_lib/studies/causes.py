@@ -16,8 +16,6 @@ from cari_lib.methods.causal import Oracle
 from cari_lib.studies.study import Study
 from cari_lib.studies.trials import Trial, grid
 
-__all__: list[str] = []
-
 WITHIN_ASSUMPTIONS = ("raw", "mixed", "varied", "strong", "mixed_randomized", "weak_randomized")
 BEYOND_ASSUMPTIONS = (*(name for name in WORLDS if name not in WITHIN_ASSUMPTIONS), *TWINS)
 # Example 1's columns have one scale, so that a dense network cannot tell it from its rotation.

@@ -10,15 +10,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cari_lib.baselines import Majority
 from cari_lib.datasets.mnist import TEST_SPLITS
 from cari_lib.methods import CDAN, CE, CNBB, CSG, CSGDA, DAN, DANN, MDD, Autoencoder, CSGInd
+from cari_lib.studies.baselines import Majority
 from cari_lib.studies.records import Record
 from cari_lib.studies.selection import to_frame
 from cari_lib.studies.study import Study
 from cari_lib.studies.trials import Scoring, Trial, grid
-
-__all__: list[str] = []
 
 LAST_MEASUREMENTS = 4
 SCORING = Scoring(every_epoch=True, period=5)

@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-__all__: list[str] = []
-
 
 def export_table(table: pd.DataFrame, path: str | Path) -> None:
     """Write a table as `.csv` or as a `.tex` tabular (booktabs). Text stays text.

@@ -6,25 +6,24 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
 import torch
 
-from cari_lib.baselines import Baseline
 from cari_lib.datasets import Dataset, Rows
-from cari_lib.dependence import distance_correlations, permutation_null
-from cari_lib.devices import describe_device, one_thread, resolve_device
-from cari_lib.evaluation import (
+from cari_lib.helpers.devices import describe_device, one_thread, resolve_device
+from cari_lib.methods.method import Method, Networks
+from cari_lib.robustness.evaluation import (
     against_truth,
     encode,
     evaluate,
-    evaluate_baseline,
     log_probabilities,
 )
-from cari_lib.methods.method import Method, Networks
+from cari_lib.studies.baselines import Baseline, Predictor
+from cari_lib.studies.dependence import distance_correlations, permutation_null
 from cari_lib.studies.records import FORMAT, Record, code_version
 from cari_lib.studies.trials import Scoring, Trial, load_data
 from cari_lib.training import Fit, Run, train_stack
-
-__all__: list[str] = []
+from cari_lib.training.metrics import score_logits
 
 DEPENDENCE_ROWS = 1000  # the estimator's bias depends on the rows, so all runs use equally many
 PERMUTATIONS = 3
@@ -93,6 +92,13 @@ def _dependence(fit: Fit, rows: Rows) -> dict[str, float]:
     return {f"dcor_{name}": value for name, value in found.items()} | {
         f"null_dcor_{name}": values.mean() for name, values in null.items()
     }
+
+
+def evaluate_baseline(predict: Predictor, rows: Rows) -> dict[str, float]:
+    """What `evaluate` gives without an attack, and `against_truth` if the rows know it."""
+    log_p = np.log(predict(rows).clip(min=1e-300))
+    scores = score_logits(torch.tensor(log_p.T)[None], torch.tensor(rows.labels)[None])
+    return scores if rows.truth is None else scores | against_truth(log_p, rows)
 
 
 def _measure_baseline(trial: Trial, data: Dataset) -> Record:

@@ -8,16 +8,14 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from cari_lib.backbone import WIDTH
-from cari_lib.baselines import Logistic, Majority, Predictor, over_all_classes
+from cari_lib.datasets.backbone import WIDTH
 from cari_lib.datasets.dataset import Rows, Schema
 from cari_lib.datasets.photographs import TASKS
 from cari_lib.methods import CDAN, CE, CNBB, CSG, CSGDA, DAN, DANN, MDD, Autoencoder, CSGInd
+from cari_lib.studies.baselines import Logistic, Majority, Predictor, over_all_classes
 from cari_lib.studies.csg_paper import final_rows
 from cari_lib.studies.study import Study
 from cari_lib.studies.trials import Scoring, Trial, grid
-
-__all__: list[str] = []
 
 PIXEL_VALUES, PIXEL_STD = 3 * 224**2, 0.3  # the size of the authors' input, and its noise
 HEAVIER, HEAVIER_METHODS = 100, ("csg-ind", "mdd", "csg-da")

@@ -17,9 +17,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from cari_lib.paths import PACKAGE_DIR, write_whole
-
-__all__: list[str] = []
+from cari_lib.helpers.paths import PACKAGE_DIR, write_whole
 
 FORMAT = 1
 

@@ -10,16 +10,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from cari_lib.checks import check_count
 from cari_lib.datasets import REGISTERED
 from cari_lib.datasets.source import Source
-from cari_lib.devices import resolve_device
+from cari_lib.helpers.checks import check_count
+from cari_lib.helpers.devices import resolve_device
 from cari_lib.studies.measuring import measure_stack
 from cari_lib.studies.records import Record, read_records, store_record
 from cari_lib.studies.trials import Trial, make_keys
 from cari_lib.training import plan_stacks
-
-__all__: list[str] = []
 
 
 def run_study(

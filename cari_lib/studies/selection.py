@@ -8,8 +8,6 @@ import pandas as pd
 
 from cari_lib.studies.records import Record
 
-__all__: list[str] = []
-
 CELL = ["dataset", "task", "method", "mode", "norm", "beta", "seed", "split", "metric"]
 COLUMNS = [*CELL, "value", "variant", "attack", "epoch", "validation_score", "code_spread"]
 SETTINGS = ("learning_rate", "batch_size", "kl_weight", "c")  # the searched ones become columns

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-__all__: list[str] = []
-
 
 def summarise(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """`mean`, `low`, `high` and `seeds` of `value` for each group. One seed gives no interval."""

@@ -9,8 +9,6 @@ from cari_lib.studies.records import Record
 from cari_lib.studies.selection import choose, to_frame
 from cari_lib.studies.trials import Trial
 
-__all__: list[str] = []
-
 
 def chosen_rows(records: Iterable[Record]) -> pd.DataFrame:
     return to_frame(choose(records))

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
-from cari_lib.baselines import Baseline
-from cari_lib.checks import check_count
 from cari_lib.datasets import Dataset, load_dataset
-from cari_lib.evaluation import Attack
-from cari_lib.fingerprint import fingerprint
+from cari_lib.helpers.checks import check_count
 from cari_lib.methods import CE, Method
-
-__all__: list[str] = []
+from cari_lib.robustness.evaluation import Attack
+from cari_lib.studies.baselines import Baseline
+from cari_lib.studies.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cari_lib.checks import check_count, check_number
+from cari_lib.helpers.checks import check_count, check_number
 from cari_lib.theory.encoders import input_label_table
 from cari_lib.theory.finite import Joint, Names, as_names
 from cari_lib.theory.information import Table, mutual_information

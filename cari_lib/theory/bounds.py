@@ -12,7 +12,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cari_lib.checks import check_count, check_number
+from cari_lib.helpers.checks import check_count, check_number
 from cari_lib.theory.estimation import check_pairs, excess_risk
 from cari_lib.theory.information import Table, kl_divergence
 

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cari_lib.checks import check_number
+from cari_lib.helpers.checks import check_number
 from cari_lib.theory.csg_shift import PriorShift
 from cari_lib.theory.information import Table
 

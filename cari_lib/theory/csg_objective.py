@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cari_lib.checks import check_count
+from cari_lib.helpers.checks import check_count
 from cari_lib.theory.information import Table, check_distribution, kl_divergence
 
 __all__ = ["DiscreteCSG"]

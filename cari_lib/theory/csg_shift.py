@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cari_lib.checks import check_count, check_number
+from cari_lib.helpers.checks import check_count, check_number
 from cari_lib.theory.information import Table
 
 __all__ = ["PriorShift", "scalar_shift"]

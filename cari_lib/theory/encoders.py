@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from cari_lib.checks import check_number
+from cari_lib.helpers.checks import check_number
 from cari_lib.theory.finite import Joint, Names, as_names, check_cells
 from cari_lib.theory.information import Table, entropy_terms
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cari_lib.checks import check_count
+from cari_lib.helpers.checks import check_count
 from cari_lib.theory.information import Table, check_distribution, entropy, mutual_information
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cari_lib.checks import check_number
+from cari_lib.helpers.checks import check_number
 from cari_lib.theory.finite import FiniteModel
 from cari_lib.theory.information import Table
 

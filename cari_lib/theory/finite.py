@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cari_lib.checks import check_choice, check_count
+from cari_lib.helpers.checks import check_choice, check_count
 from cari_lib.theory.information import Table, check_distribution, entropy_terms
 
 __all__ = ["FiniteModel", "Joint"]

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from cari_lib import CausalClassifier, CSGInd, load_model
-from cari_lib.estimators.causal import AssumptionWarning
 from cari_lib.methods import IRM, Causal
+from cari_lib.tabular.estimators.causal import AssumptionWarning
 
 
 def area(model, x, y):
@@ -117,6 +117,6 @@ def test_other_encoders_are_refused(encoder):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::cari_lib.estimators.causal.AssumptionWarning")
+@pytest.mark.filterwarnings("ignore::cari_lib.tabular.estimators.causal.AssumptionWarning")
 def test_scikit_learn_s_checks():
     check_estimator(CausalClassifier(max_steps=40), on_skip=None)

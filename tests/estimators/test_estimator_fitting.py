@@ -7,11 +7,11 @@ from scipy.special import expit
 
 from cari_lib import CSG, CaRI
 from cari_lib.datasets import Rows, Schema
-from cari_lib.estimators.fitting import fit_temperature
-from cari_lib.estimators.folds import FoldStack, plan_folds
-from cari_lib.estimators.schedule import Schedule
-from cari_lib.estimators.screening import screen
-from cari_lib.estimators.updates import AveragedAdamW, shrink_columns
+from cari_lib.tabular.estimators.fitting import fit_temperature
+from cari_lib.tabular.estimators.folds import FoldStack, plan_folds
+from cari_lib.tabular.estimators.schedule import Schedule
+from cari_lib.tabular.estimators.screening import screen
+from cari_lib.tabular.estimators.updates import AveragedAdamW, shrink_columns
 
 SIZES = {"hidden_size": 8, "code_size": 4}
 

@@ -23,7 +23,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from cari_lib import CaRIClassifier, CSGClassifier
-from cari_lib.benchmark_estimators import make_table
+from cari_lib.benchmark.estimators import make_table
 
 both = pytest.mark.parametrize("kind", [CaRIClassifier, CSGClassifier])
 brief = partial(CaRIClassifier, max_steps=3)

@@ -8,7 +8,7 @@ from mixed_table import mixed_table
 from scipy.stats import spearmanr
 from sklearn.preprocessing import StandardScaler
 
-from cari_lib.estimators.preprocessing import Preprocessor, encode_labels
+from cari_lib.tabular.estimators.preprocessing import Preprocessor, encode_labels
 
 NORMAL = np.random.default_rng(0).normal(size=2000)
 

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from cari_lib import CaRI, CaRIClassifier, CSGClassifier, load_model
-from cari_lib.estimators import saving
-from cari_lib.estimators.encoding import Codec
+from cari_lib.tabular.estimators import saving
+from cari_lib.tabular.estimators.encoding import Codec
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 CARI = MODELS / "cari_1.safetensors"

@@ -6,7 +6,7 @@ from small_problems import make_data
 from tiny_studies import run, tiny_grid
 
 from cari_lib import load_dataset
-from cari_lib.baselines import Logistic, Majority
+from cari_lib.studies.baselines import Logistic, Majority
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -9,8 +9,8 @@ from generated_data import isolate, write_yahoo
 from tiny_studies import SCORING, TINY, measured, python_process, run, tiny_grid, tiny_study
 
 from cari_lib import Attack, Base, CaRI, Run, evaluate, load_dataset, train
-from cari_lib.baselines import Majority
 from cari_lib.studies import Scoring, Trial, choose, grid, read_records, runner, to_frame
+from cari_lib.studies.baselines import Majority
 from cari_lib.studies.records import store_record
 
 STALL_IN_THIRD_WRITE = """
@@ -30,7 +30,7 @@ run(tiny_study(), sys.argv[1])
 
 RUN_ON_CUE = """
 import sys
-from cari_lib.baselines import Majority
+from cari_lib.studies.baselines import Majority
 from tiny_studies import run, tiny_grid, tiny_study
 
 own = [trial for n in range(40) for trial in tiny_grid([Majority()], variant=f"{sys.argv[2]}{n}")]

@@ -5,8 +5,8 @@ import pytest
 from tiny_studies import TINY, run, tiny_grid
 
 from cari_lib import Attack, Base, load_dataset
-from cari_lib.baselines import Logistic
 from cari_lib.studies import Scoring, choose, to_frame
+from cari_lib.studies.baselines import Logistic
 from cari_lib.studies.selection import COLUMNS
 
 

@@ -11,8 +11,6 @@ from cari_lib.book.claims.cari_experiments import CARI, RIVALS, compare
 from cari_lib.book.claims.claim import Claim
 from cari_lib.book.tables import pick
 
-__all__: list[str] = []
-
 PAGE = "03_attacks.ipynb"
 
 

@@ -10,11 +10,9 @@ from scipy import stats
 
 from cari_lib.book.claims.claim import Claim
 from cari_lib.book.tables import DATASET_NAMES, pick, with_interval
-from cari_lib.reported import load_reported
-from cari_lib.results import load_results
 from cari_lib.studies import paired_difference, summarise
-
-__all__: list[str] = []
+from cari_lib.studies.reported import load_reported
+from cari_lib.studies.results import load_results
 
 BENCHMARKS, REPRESENTATIONS = "06_benchmarks.ipynb", "07_representations.ipynb"
 RATINGS, RIVALS = ["coat", "pcic", "yahoo"], ["base", "ib", "r-cvae"]

@@ -6,8 +6,6 @@ from cari_lib.book.claims.claim import Claim, holds
 from cari_lib.theory import Encoders, bounds, enumerate_encoders, four_bit_model, mutual_information
 from cari_lib.theory.estimation import sample_estimates, uniform_entropy_bias
 
-__all__: list[str] = []
-
 W, X = ["pa", "nd"], ["pa", "nd", "dc"]
 CAUSES, METHOD = "02_minimal_sufficient_causes.ipynb", "04_cari.ipynb"
 GENERALISATION = "05_generalisation.ipynb"

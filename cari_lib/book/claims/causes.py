@@ -9,8 +9,6 @@ from cari_lib.book.claims.claim import Claim
 from cari_lib.book.tables import pick, with_interval
 from cari_lib.studies import paired_difference
 
-__all__: list[str] = []
-
 PAGE = "12_finding_causes.ipynb"
 
 

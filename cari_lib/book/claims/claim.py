@@ -8,8 +8,6 @@ import pandas as pd
 
 from cari_lib.book.comparisons import listed
 
-__all__: list[str] = []
-
 VERDICTS = ("reproduced", "partly", "not reproduced", "not testable here")
 SIDES = {1: "for", 0: "unclear", -1: "against"}
 

@@ -12,8 +12,6 @@ from cari_lib.theory.csg_objective import DiscreteCSG
 from cari_lib.theory.csg_shift import PriorShift, scalar_shift
 from cari_lib.theory.information import Table
 
-__all__: list[str] = []
-
 METHOD, THEORY = "08_csg.ipynb", "09_csg_theory.ipynb"
 MODELS = 100
 TINY = 1e-9

@@ -5,8 +5,6 @@ from scipy.stats import binomtest
 from cari_lib.book.claims.claim import Claim, holds
 from cari_lib.discovery.simulation import MECHANISMS, measure, simulate, simulate_twin
 
-__all__: list[str] = []
-
 PAGE = "12_finding_causes.ipynb"
 SEEDS = 6
 

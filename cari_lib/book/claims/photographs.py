@@ -9,10 +9,8 @@ import pandas as pd
 from cari_lib.book.claims.claim import Claim
 from cari_lib.book.photographs import MEAN, NAMES, differences, with_mean
 from cari_lib.book.tables import pick, with_interval
-from cari_lib.results import load_results
 from cari_lib.studies import summarise
-
-__all__: list[str] = []
+from cari_lib.studies.results import load_results
 
 PAGE = "11_photographs.ipynb"
 

@@ -9,10 +9,8 @@ from cari_lib.book.claims.claim import Claim, holds
 from cari_lib.book.comparisons import listed
 from cari_lib.book.digit_tables import SPLIT_TITLES, beside_poster, leads
 from cari_lib.book.tables import method_name, pick, with_interval
-from cari_lib.results import load_results
 from cari_lib.studies import summarise
-
-__all__: list[str] = []
+from cari_lib.studies.results import load_results
 
 PAGE = "10_shifted_mnist.ipynb"
 UNADAPTED, ALIGNING = ["ce", "cnbb"], ["dann", "dan", "cdan", "mdd"]

@@ -1,0 +1,1 @@
+"""Timings: `python -m cari_lib.benchmark`."""

@@ -1,3 +1,0 @@
-"""scikit-learn classifiers for tables. Their public names are exported by `cari_lib` itself."""
-
-__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Checks of arguments, devices, and files."""

@@ -1,0 +1,47 @@
+"""Choosing the device, and keeping the CPU fast and repeatable."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from cari_lib.helpers.checks import check_choice
+
+
+def resolve_device(device: str | torch.device = "auto") -> torch.device:
+    """The device of that name; "auto" is the GPU if there is one. An absent device is refused."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    choices = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
+    if str(device).startswith("cuda") and str(device) not in choices:
+        raise ValueError(f"this machine has no device '{device}'; choose from {', '.join(choices)}")
+    check_choice("device", str(device), choices)
+    return torch.device(("cuda" if gpus else "cpu") if device == "auto" else device)
+
+
+def describe_device(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums then run in one order whatever the number of cores, and workers do not compete."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's memory back to the system, only to fault it in again.
+
+    A Dask worker suffers most, as its allocator is told to hand back everything. The setting holds
+    for the whole process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
+        for option, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)

@@ -1,0 +1,87 @@
+"""The stored results, as tables."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from cari_lib.helpers.checks import check_choice
+from cari_lib.helpers.paths import DATA_DIR
+from cari_lib.studies import read_records, to_frame
+from cari_lib.studies.cari_paper import RADIUS
+from cari_lib.studies.catalogue import STUDIES
+from cari_lib.studies.records import Record
+
+__all__ = ["load_results"]
+
+RESULTS_DIR = DATA_DIR / "results"
+HEADLINE_STUDIES = ("benchmarks", "representations", "shifted_mnist", "photographs")
+
+
+def load_results(study: str | None = None, folder: str | Path | None = None) -> pd.DataFrame:
+    """The headline rows: one for each seed and cell, under each table's main protocol.
+
+    `study` gives one study's rows instead; `docs/reproducing.md` lists them. "search" has every
+    setting of "benchmarks". "<study>/curves" has every measured epoch, from which oracles can be
+    taken, and "curves" is short for "protocols/curves". `folder` replaces the package's records.
+    """
+    if study is None:
+        return headline_rows({name: load_records(name, folder) for name in HEADLINE_STUDIES})
+    if study == "search":
+        return to_frame(load_records("benchmarks", folder))
+    name = "protocols" if study == "curves" else str(study).removesuffix("/curves")
+    check_choice("study", name, [*STUDIES, "search", "curves"] if name == study else STUDIES)
+    records = load_records(name, folder)
+    return STUDIES[name].rows(records) if name == study else to_frame(records, every_epoch=True)
+
+
+def headline_rows(records: dict[str, list[Record]]) -> pd.DataFrame:
+    parts = [STUDIES[name].rows(records[name]) for name in HEADLINE_STUDIES if records.get(name)]
+    rows = pd.concat(parts).sort_values("dataset", kind="stable") if parts else to_frame([])
+    main = (rows["beta"] == rows["dataset"].map(RADIUS).fillna(0)) & (rows["variant"] == "")
+    return rows[main & ~rows["metric"].str.startswith("null_")].reset_index(drop=True)
+
+
+def load_records(study: str, folder: str | Path | None = None) -> list[Record]:
+    root = RESULTS_DIR if folder is None else Path(folder)
+    if not root.is_dir():
+        raise FileNotFoundError(f"there is no folder of results at {root}")
+    records = read_records(root / study) if (root / study).is_dir() else []
+    return _of_one_version(_on_latest_data(records), study)
+
+
+def _on_latest_data(records: list[Record]) -> list[Record]:
+    """Leave out the runs on an earlier copy of the data, even of seeds not yet run on the new one.
+
+    Each seed has its own digest, so a new copy shows as a seed whose digest has changed.
+    """
+    source = ("dataset", "options", "task")
+    latest: dict[str, dict[int, str]] = {}
+    for record in sorted(records, key=lambda record: record["finished"]):
+        digests = latest.setdefault(_text(record, source), {})
+        if digests.get(record["seed"], record["digest"]) != record["digest"]:
+            digests.clear()
+        digests[record["seed"]] = record["digest"]
+    return [r for r in records if latest[_text(r, source)].get(r["seed"]) == r["digest"]]
+
+
+def _of_one_version(records: list[Record], study: str) -> list[Record]:
+    """For each data set and method, the runs that the study now asks for, with any seed.
+
+    Old settings would otherwise enlarge one method's search. Where none of the present trials has
+    been run yet, the records of the highest revision stand.
+    """
+    if not records:
+        return []
+    datasets = {record["dataset"] for record in records} & set(STUDIES[study].seeds)
+    trials = [trial.describe() for name in datasets for trial in STUDIES[study].trials(name, 1)]
+    fields = ("dataset", "options", "task", "method", "revision", "variant", "settings", "scoring")
+    asked = {_text(trial, fields) for trial in trials}
+    ranked = [((_text(r, fields) in asked, r["revision"]), r) for r in records]
+    best = {(r["dataset"], r["method"]): rank for rank, r in sorted(ranked, key=lambda p: p[0])}
+    return [r for rank, r in ranked if rank == best[r["dataset"], r["method"]]]
+
+
+def _text(record: Record, fields: Iterable[str]) -> str:
+    return json.dumps([record[name] for name in fields], sort_keys=True)

@@ -1,0 +1,1 @@
+"""Your own table: reading it, the estimators, and the report."""

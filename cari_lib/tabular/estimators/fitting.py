@@ -1,0 +1,75 @@
+"""Training one model on a table of any size, for predictions rather than for a comparison.
+
+`cari_lib.training` follows the papers: whole epochs, stopped by validation AUC. On a small table
+an epoch is one step, and the AUC is perfect long before the probabilities mean anything. Here the
+same objectives train by steps, and are stopped by the held-out log loss of their averaged weights.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.optimize import minimize_scalar
+from scipy.stats import entropy
+from torch import Tensor
+
+from cari_lib.datasets.dataset import Rows, Schema
+from cari_lib.helpers.devices import one_thread
+from cari_lib.methods import CE, Base, Method
+from cari_lib.tabular.estimators.folds import FoldStack, Inputs
+from cari_lib.tabular.estimators.network import Network
+from cari_lib.tabular.estimators.schedule import Schedule
+
+
+@torch.inference_mode(False)
+def fit_network(
+    method: Method,
+    rows: Rows,
+    schema: Schema,
+    schedule: Schedule,
+    seed: int,
+    device: torch.device,
+    unlabelled: Inputs | None = None,
+) -> tuple[Network, dict[str, list[float]]]:
+    """The best network, and the "step" and "validation_loss" of each check."""
+    if not isinstance(method, Base | CE) or method.reads_environment:
+        raise ValueError(f"the method must be of CaRI's family or of CSG's, not {method!r}")
+    if method.adapts != (unlabelled is not None):
+        need = "needs" if method.adapts else "does not adapt, and has no use for"
+        raise ValueError(f"{method.name} {need} unlabelled rows from the domain to adapt to")
+    stack = FoldStack(method, rows, schema, schedule, seed, device, unlabelled)
+    # Interactions show late, so a large table is given several passes without any gain.
+    patience = int(np.clip(10 * len(rows) / stack.batch_size, 60, 2000))
+    least_gain = 0.2 * entropy(np.bincount(rows.labels)) / math.sqrt(sum(map(len, stack.folds)))
+    history: dict[str, list[float]] = {"step": [], "validation_loss": []}
+    best_loss, loss_at_gain, last_gain = math.inf, math.inf, 0
+    with one_thread():
+        while stack.steps < min(schedule.max_steps, 1.3 * last_gain + patience):
+            stack.train(min(max(10, stack.steps // 10), schedule.max_steps - stack.steps))
+            with stack.optimiser.averaged():
+                logits, labels = stack.held_out_logits()
+                loss = F.cross_entropy(logits, labels).item()
+                if not math.isfinite(loss):
+                    raise ValueError(
+                        f"training diverged by step {stack.steps}; lower learning_rate, or the "
+                        "weights of the loss's terms"
+                    )
+                if loss < best_loss:
+                    best_loss, best_logits, network = loss, logits, stack.first_network()
+            if loss < loss_at_gain - least_gain:
+                loss_at_gain, last_gain = loss, stack.steps
+            history["step"].append(stack.steps)
+            history["validation_loss"].append(loss)
+        return replace(network, temperature=fit_temperature(best_logits, labels)), history
+
+
+def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+    """As in Platt's scaling, the labels are smoothed, so a few easy rows cannot give certainty."""
+
+    def loss(temperature: float) -> float:
+        smoothing = 2 / (len(labels) + 2)
+        return F.cross_entropy(logits / temperature, labels, label_smoothing=smoothing).item()
+
+    return float(minimize_scalar(loss, bounds=(0.5, 4), options={"xatol": 0.01}).x)

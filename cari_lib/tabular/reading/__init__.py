@@ -1,0 +1,80 @@
+"""Tables as people save them: CSV, TSV, Parquet and xlsx."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from cari_lib.tabular.reading.files import frame_cells, read_cells
+from cari_lib.tabular.reading.layout import name_columns
+from cari_lib.tabular.reading.names import find_name
+from cari_lib.tabular.reading.options import Options, as_list
+from cari_lib.tabular.reading.values import type_columns
+
+__all__ = ["read_table"]
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    encoding: str = "utf-8-sig",
+    separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    skip_rows: int | Sequence[int] = (),
+    ragged_rows: str | None = None,
+    fix_headers: bool = False,
+    missing: str | Sequence[str] = (),
+    text_columns: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """Read a table. Whatever is ambiguous raises a `ValueError` that names the option to set.
+
+    The `separator`, the `decimal` mark, the `sheet` and the `header_row` (0 for none) are taken
+    from the layout unless given; the `encoding` is never guessed. Rows count from 1, as in a
+    spreadsheet. `skip_rows` are left out, and `ragged_rows` may be "pad" or "skip". `fix_headers`
+    numbers repeated column names, and leaves out rows that repeat the header. `missing` lists
+    cells that mean a missing value, and `text_columns` are not read as numbers.
+    """
+    options = Options(
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        sheet=sheet,
+        header_row=header_row,
+        skip_rows=skip_rows,
+        ragged_rows=ragged_rows,
+        fix_headers=fix_headers,
+        missing=missing,
+        text_columns=text_columns,
+    )
+    return numbered_table(path, options).reset_index(drop=True)
+
+
+def numbered_table(
+    source: str | PathLike[str] | pd.DataFrame, options: Options, drop: object = ()
+) -> pd.DataFrame:
+    """The table, indexed by the numbers of its rows in the file, or by a DataFrame's own index.
+
+    The columns in `drop` will not be used, so they stay text and raise no question.
+    """
+    if isinstance(source, pd.DataFrame):
+        return _typed(frame_cells(source, options), options, drop)
+    if not isinstance(source, str | PathLike):
+        raise ValueError(f"expected a file's path or a DataFrame, not {type(source).__name__}")
+    path = Path(source).expanduser()
+    try:
+        return _typed(read_cells(path, options), options, drop)
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {error}") from None
+
+
+def _typed(cells: pd.DataFrame, options: Options, drop: object) -> pd.DataFrame:
+    cells = name_columns(cells, options)
+    cells = cells[cells.notna().any(axis=1)]
+    if cells.empty:
+        raise ValueError("the table is empty: it has no rows under its header")
+    unused = [find_name(cells.columns, name, "drop") for name in as_list(drop)]
+    return type_columns(cells, replace(options, text_columns=options.text_columns + unused))

@@ -1,0 +1,186 @@
+"""Where the table is among a file's cells: its separator, its header and its rows."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from math import inf
+from statistics import median, mode
+
+import numpy as np
+import pandas as pd
+
+from cari_lib.tabular.reading.names import counted, rows_named
+from cari_lib.tabular.reading.options import Options, check_size
+from cari_lib.tabular.reading.values import GAPS, as_text, is_number
+
+SAMPLE_ROWS, SAMPLE_COLUMNS = 200, 50  # the layout is read from this corner of the table
+SEPARATORS = "\t;|,"  # the comma last, as it is also common within cells
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The character that splits the rows evenly from the highest row on.
+
+    Decimal commas may split every row of data evenly too, but not the header above them.
+    """
+    starts = {}
+    for separator in SEPARATORS:
+        rows = _split(lines, separator)
+        body = rows[len(rows) // 2 :]
+        split = [row for row in body if len(row) > 1]
+        if split and 2 * len(split) >= len(body):
+            usual = max(2, mode(map(_filled_width, split)))
+            wide = [len(row) >= usual for row in rows] + [True]
+            starts[separator] = next((i for i in range(len(rows)) if all(wide[i : i + 2])), inf)
+    if starts:
+        return min(starts, key=starts.__getitem__)
+    return " " if len(set(map(_filled_width, _split(lines, " ")))) == 1 else ","
+
+
+def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
+    rows = []
+    with suppress(csv.Error):  # the wrong separator can leave a quote open
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            if _filled_width(row):
+                rows.append(row)
+    return rows
+
+
+def _filled_width(row: list[str]) -> int:
+    return max((place for place, cell in enumerate(row, start=1) if cell.strip()), default=0)
+
+
+def cut_table(grid: pd.DataFrame, options: Options, widths: pd.Series | None) -> pd.DataFrame:
+    """The cells under the header, by their rows' numbers in the file.
+
+    `grid` has "" in its empty cells. `widths` counts each row's cells, if the file has separators.
+    """
+    grid = drop_rows(grid, options)
+    filled = pd.DataFrame(grid.ne("").to_numpy(bool), grid.index, grid.columns)
+    rows, columns = filled.any(axis=1), filled.any()
+    grid, filled = grid.loc[rows, columns], filled.loc[rows, columns]
+    if grid.empty:
+        raise ValueError("the table is empty")
+    header = options.header_row
+    if header is None:
+        header = _find_header(grid.iloc[:SAMPLE_ROWS, :SAMPLE_COLUMNS].astype(object).map(as_text))
+    if header and header not in grid.index:
+        raise ValueError(f"header_row={header}, but that row is empty, skipped or past the end")
+    names = grid.loc[header].map(as_text) if header else pd.Series("", grid.columns)
+    body, filled = (part[part.index > header] for part in (grid, filled))
+    if header:
+        wrong = _ragged(filled, names, widths, options) | _header_again(body, names, options)
+        body, filled = body[~wrong], filled[~wrong]
+    used = filled.any() | names.ne("")
+    body, names = body.loc[:, used], names[used]
+    if names.iloc[0] == "" and header and _counts_rows(body.iloc[:, 0]):
+        body, names = body.iloc[:, 1:], names.iloc[1:]
+    return body.set_axis(list(names), axis=1)
+
+
+def drop_rows(grid: pd.DataFrame, options: Options) -> pd.DataFrame:
+    if absent := [row for row in options.skip_rows if row not in grid.index]:
+        raise ValueError(f"skip_rows names {rows_named(absent)}, which the table does not have")
+    return grid.drop(index=options.skip_rows)
+
+
+def name_columns(cells: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """Give each column a name of its own, as text."""
+    check_size(rows=len(cells), columns=cells.shape[1])
+    given = [as_text(name) or f"column {place}" for place, name in enumerate(cells.columns, 1)]
+    taken = set(given)
+    names: dict[str, int] = {}
+    for place, name in enumerate(given, start=1):
+        if name in names and not options.fix_headers:
+            raise ValueError(
+                f"the header {name!r} is repeated, in columns {names[name]} and {place}. Rename "
+                f"one, or set fix_headers=True to read the second as '{name}.1'."
+            )
+        if name in names:
+            name = next(f"{name}.{n}" for n in range(1, place) if f"{name}.{n}" not in taken)
+            taken.add(name)
+        names[name] = place
+    return cells.set_axis(list(names), axis=1)
+
+
+def _find_header(sample: pd.DataFrame) -> int:
+    """The first row that names the columns, below any titles."""
+    filled = sample.ne("")
+    body, counts = slice(len(sample) // 2, None), filled.sum(axis=1)
+    dense = filled.loc[:, filled.iloc[body].mean() > 0.5]
+    named = dense.iloc[:, 1:] if dense.shape[1] > 1 else dense  # row names often have no header
+    full = named.all(axis=1) & (counts >= median(counts.iloc[body]) - 1)
+    row = int(full.idxmax() if full.any() else counts.idxmax())
+    like, unlike = _likeness(sample, row)
+    if like and like >= unlike:  # this is data already, so the header above it has blanks
+        wide = sample.index[(sample.index < row) & (2 * counts > dense.shape[1]) & (counts > 1)]
+        for above in wide[::-1]:
+            if np.less(*_likeness(sample, above)):
+                return int(above)
+        if not unlike and not _counts_rows(sample.loc[row][filled.loc[row]]):
+            raise ValueError(
+                f"row {row} looks like data, and no header stands above it. Set header_row={row} "
+                "if it is the header, or header_row=0 to name the columns 'column 1', 'column 2' "
+                "and so on."
+            )
+    for below in sample.index[sample.index > row][:1]:
+        if below > row + 1 and full[below] and np.less(*_likeness(sample, below)):
+            return int(below)  # a title with separators in it, set off by an empty row
+    return row
+
+
+def _likeness(sample: pd.DataFrame, row: int) -> tuple[int, int]:
+    """How many of a row's cells are like those below them, and how many are clearly not."""
+    like = unlike = 0
+    for cell, *column in sample.loc[row:].to_numpy(object).T:
+        below = [other for other in column if other and other.lower() not in GAPS]
+        if not cell or cell.lower() in GAPS or not below:
+            continue
+        if 2 * sum(map(is_number, below)) > len(below):
+            like, unlike = like + is_number(cell), unlike + (not is_number(cell))
+        elif cell in below:
+            like += 1
+        else:
+            unlike += 2 * len(set(below)) <= len(below) or len(below) < 10
+    return like, unlike
+
+
+def _counts_rows(cells: pd.Series) -> bool:
+    """Whether the cells run 0, 1, 2, ... or 1, 2, 3, ..., as pandas and R number their rows."""
+    text = list(map(as_text, cells))
+    return any(text == list(map(str, range(first, first + len(text)))) for first in (0, 1))
+
+
+def _ragged(
+    filled: pd.DataFrame, names: pd.Series, widths: pd.Series | None, options: Options
+) -> pd.Series:
+    """The rows to leave out because they do not match the header."""
+    width = names.index[names != ""][-1] + 1
+    long = filled.loc[:, width:].any(axis=1)
+    short = long & False if widths is None else widths[filled.index] < width
+    if options.ragged_rows is None and (long | short).any():
+        first = (long | short).idxmax()
+        fault = "a cell to the right of" if long[first] else "fewer cells than"
+        rows = filled.index[long | short]
+        raise ValueError(
+            f"row {first} has {fault} the header in row {names.name}, which has "
+            f"{counted(width, 'column')}{f' (see {rows_named(rows)})' * (len(rows) > 1)}. Look "
+            "for a stray separator or quote, or set ragged_rows='skip' to leave such rows out, "
+            "ragged_rows='pad' to fill them with missing values, or header_row or separator if "
+            "the header was misread."
+        )
+    return (long | short) & (options.ragged_rows == "skip")
+
+
+def _header_again(body: pd.DataFrame, names: pd.Series, options: Options) -> np.ndarray:
+    """The rows that repeat the header, as when files are joined end to end."""
+    same = body
+    for place, name in names[names != ""].items():
+        same = same[same[place].astype(str).str.lstrip("\ufeff") == name]
+        if same.empty:
+            break
+    if len(same) and not options.fix_headers:
+        raise ValueError(
+            f"the header is repeated in {rows_named(same.index)}. Remove it there, or set "
+            "fix_headers=True to leave such rows out."
+        )
+    return body.index.isin(same.index)

@@ -1,0 +1,118 @@
+"""One call from a table to a fair comparison of methods."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cari_lib.discovery import Parents, find_parents
+from cari_lib.helpers.checks import check_choice, check_count, check_number
+from cari_lib.helpers.devices import resolve_device
+from cari_lib.tabular.reading import numbered_table
+from cari_lib.tabular.reading.names import counted, quoted
+from cari_lib.tabular.reading.options import Options, as_list
+from cari_lib.tabular.report.measuring import measure
+from cari_lib.tabular.report.methods import choose_methods
+from cari_lib.tabular.report.problem import Problem, pose_problem
+from cari_lib.tabular.report.result import Report
+from cari_lib.tabular.report.splits import plan_splits
+from cari_lib.tabular.report.traps import Caution
+
+__all__ = ["Report", "TableWarning", "make_report"]
+
+
+class TableWarning(UserWarning):
+    """Something in a table could mislead the reader of its report."""
+
+
+def make_report(
+    table: str | PathLike[str] | pd.DataFrame,
+    target: str,
+    environment: str | None = None,
+    *,
+    methods: Any = None,
+    seeds: int = 5,
+    max_epochs: int = 100,
+    radii: Sequence[float] = (0.1, 0.2, 0.4),
+    parents: bool = True,
+    drop: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
+    label_case: str | None = None,
+    output_dir: str | PathLike[str] | None = None,
+    device: str = "auto",
+    progress: bool = True,
+    **reading: Any,
+) -> Report:
+    """Check a table, and compare methods on it, on held-out rows and held-out environments.
+
+    Args:
+        table: a file that `read_table` reads, or a DataFrame.
+        target, environment: column names, in any letter case.
+        methods: what to compare with the majority class, logistic regression and gradient
+            boosting. A list of names or methods, or a dict from labels to them. A name or a class
+            gets settings that suit the table, and an instance is used as it is.
+        seeds: how many splits. The first five test every row once.
+        max_epochs: the most that a network given by name or class may take.
+        radii: those of the attack curves, in standard deviations; none skips the attacks.
+        parents: whether to call `find_parents`.
+        drop, keep: columns to leave out, and columns to use in spite of a warning.
+        label_case: whether to "merge" or "keep" labels that differ only in letter case.
+        output_dir: where to save the report, if anywhere.
+        reading: the options of `read_table`.
+
+    Raises:
+        ValueError: before any training, if the table is ambiguous or cannot be learned from.
+    """
+    for option in reading:
+        check_choice("option", option, (field.name for field in fields(Options)))
+    seeds, max_epochs = check_count("seeds", seeds), check_count("max_epochs", max_epochs)
+    radii = sorted({check_number("each of radii", beta, above=True) for beta in as_list(radii)})
+    where = resolve_device(device)
+    cells = numbered_table(table, Options(**reading), drop)
+    problem, cautions = pose_problem(cells, target, environment, drop, keep, label_case)
+    plans, more = plan_splits(problem, seeds)
+    chosen = choose_methods(methods, len(plans[""][0].train), len(problem.environments), max_epochs)
+    if output_dir is not None:
+        Path(output_dir).expanduser().mkdir(parents=True, exist_ok=True)
+    _announce(cautions + more)
+
+    results, failures = measure(problem, plans, chosen, radii, where, progress)
+    _announce(failures)
+    name = "table" if isinstance(table, pd.DataFrame) else Path(table).stem
+    found = _find_parents(problem) if parents else (None, "The search for parents was skipped.")
+    description, cautions = _describe(problem, seeds), cautions + more + failures
+    report = Report(name, description, cautions, results.assign(dataset=name), *found)
+    if output_dir is not None:
+        report.save(output_dir)
+    return report
+
+
+def _announce(cautions: list[Caution]) -> None:
+    for caution in cautions:
+        warnings.warn(str(caution), TableWarning, stacklevel=3)
+
+
+def _find_parents(problem: Problem) -> tuple[Parents | None, str]:
+    rows = np.sort(np.unique(problem.copies, return_index=True)[1])  # its tests count each row anew
+    labels, environment = pd.Categorical.from_codes(problem.labels[rows], problem.classes), None
+    if problem.environment is not None:
+        environment = np.array(problem.environments, object)[problem.environment[rows]]
+    try:
+        return find_parents(problem.features.iloc[rows], labels, environment), ""
+    except ValueError as error:
+        return None, f"find_parents cannot use this table: {error}."
+
+
+def _describe(problem: Problem, seeds: int) -> str:
+    rows, columns = problem.features.shape
+    environments = f", in {len(problem.environments)} environments" * bool(problem.environments)
+    return (
+        f"The target {quoted([problem.target])} has {len(problem.classes):,} classes "
+        f"({quoted(problem.classes)}). It is predicted from {counted(columns, 'column')} and "
+        f"{rows:,} rows{environments}, with {counted(seeds, 'seed')}."
+    )

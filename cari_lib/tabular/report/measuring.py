@@ -1,0 +1,109 @@
+"""Train every method on every split, and lay the scores out as the book's result rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import torch
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from cari_lib.datasets.dataset import Rows
+from cari_lib.footprint import find_footprint
+from cari_lib.helpers.devices import one_thread
+from cari_lib.methods import CE, Method
+from cari_lib.methods.causal import Causal
+from cari_lib.robustness.evaluation import evaluate
+from cari_lib.studies.baselines import Baseline
+from cari_lib.studies.measuring import evaluate_baseline
+from cari_lib.studies.selection import CELL
+from cari_lib.tabular.reading.names import quoted
+from cari_lib.tabular.report.attacks import attack_curve, choose_attack
+from cari_lib.tabular.report.problem import Problem
+from cari_lib.tabular.report.splits import Split, make_data
+from cari_lib.tabular.report.traps import Caution
+from cari_lib.training import Run, train
+
+COLUMNS = [*CELL, "value", "attack", "space"]
+NO_ATTACK = {"norm": "", "beta": 0.0, "attack": "", "space": ""}
+
+
+def measure(
+    problem: Problem,
+    plans: Mapping[str, Sequence[Split]],
+    methods: Mapping[str, Method | Baseline],
+    radii: Sequence[float],
+    device: torch.device,
+    progress: bool,
+) -> tuple[pd.DataFrame, list[Caution]]:
+    """The rows, with `dataset` left empty, and a warning for each run that has none."""
+    rows, cautions = [], []
+    bar = tqdm(total=len(plans) * len(methods), unit="method", disable=not progress)
+    with one_thread(), threadpool_limits(1), bar:
+        for task, splits in plans.items():
+            seeds = _Seeds(problem, splits, task)
+            for label, method in methods.items():
+                place = {"task": task, "method": label, "mode": method.mode}
+                place["split"] = "ood" if task else "iid"
+                if reason := seeds.why_not(method):
+                    found = f"The method {quoted([label])} {reason}."
+                    cautions.append(Caution("not run", "", found, "It has no scores there."))
+                else:
+                    scores = seeds.score(method, () if task else radii, device)
+                    rows += [NO_ATTACK | place | row for row in scores]
+                bar.update()
+            cautions += seeds.cautions
+    results = pd.DataFrame(rows, columns=COLUMNS).dropna(subset="value")
+    return results.reset_index(drop=True), list(dict.fromkeys(cautions))
+
+
+class _Seeds:
+    """Every seed's data for one task."""
+
+    def __init__(self, problem: Problem, splits: Sequence[Split], task: str) -> None:
+        self.data, self.tests, preprocessors = zip(
+            *(make_data(problem, split) for split in splits), strict=True
+        )
+        self.attacks = list(map(choose_attack, preprocessors, (data.train for data in self.data)))
+        self.task = task
+        self.cautions: list[Caution] = []
+
+    def why_not(self, method: Method | Baseline) -> str | None:
+        if isinstance(method, CE) and any(data.schema.id_counts for data in self.data):
+            return "cannot read a column of many categories"
+        if isinstance(method, Causal) and not all(data.schema.features for data in self.data):
+            return "needs a column of numbers or of few categories"
+        return None
+
+    def score(
+        self, method: Method | Baseline, radii: Sequence[float], device: torch.device
+    ) -> Iterator[dict[str, Any]]:
+        if isinstance(method, Baseline):
+            for seed, (data, test) in enumerate(zip(self.data, self.tests, strict=True)):
+                predict = method.fit(data.train, data.schema, seed)
+                yield from _rows(evaluate_baseline(predict, test), seed=seed)
+            return
+        if isinstance(method, Causal) and not self.task:
+            self._check_assumptions(self.data[0].train)
+        runs = [Run(method, data, seed) for seed, data in enumerate(self.data)]
+        for seed, fit in enumerate(train(runs, device=device, progress=False)):
+            if fit.failure:
+                without = f" without {quoted([self.task])}" * bool(self.task)
+                found = f"Seed {seed} of {quoted([method.name])} failed{without}: {fit.failure}."
+                self.cautions.append(Caution("failed run", "", found, "The tables leave it out."))
+                continue
+            test, attack = self.tests[seed], self.attacks[seed]
+            yield from _rows(evaluate(fit, test), seed=seed)
+            threat = {"norm": attack.norm, "attack": attack.kind, "space": attack.space}
+            for beta, scores in attack_curve(fit, test, attack, radii) if radii else ():
+                yield from _rows(scores, seed=seed, beta=beta, **threat)
+
+    def _check_assumptions(self, rows: Rows) -> None:
+        if doubts := find_footprint(rows.features, rows.labels, rows.environment).warnings:
+            found = f"On the first seed's rows, the causal method warns: {'. Also, '.join(doubts)}."
+            action = "Its scores stand as measured, but do not show that it found the causes."
+            self.cautions.append(Caution("assumption", "", found, action))
+
+
+def _rows(scores: Mapping[str, float], **place: Any) -> Iterator[dict[str, Any]]:
+    return (place | {"metric": name, "value": round(value, 4)} for name, value in scores.items())

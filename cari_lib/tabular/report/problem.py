@@ -1,0 +1,200 @@
+"""From a table and the names of two columns to the rows, labels and environments to learn from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cari_lib.helpers.checks import check_choice
+from cari_lib.tabular.estimators.preprocessing import MOST_CLASSES
+from cari_lib.tabular.reading.names import counted, find_name, folded, quoted, rows_named
+from cari_lib.tabular.reading.options import as_list
+from cari_lib.tabular.reading.values import GAPS, as_text
+from cari_lib.tabular.report.traps import FOLDS, Caution, find_copies, screen_columns
+
+MOST_ENVIRONMENTS = 50
+MOST_FRACTIONS, MOST_NUMBERS = 10, 20  # a numeric target with more values is taken as continuous
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?"
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`labels` and `environment` number each row's entry in `classes` and `environments`.
+
+    Rows with the same number in `copies` must stay on one side of every split.
+    """
+
+    features: pd.DataFrame
+    target: str
+    classes: list[str]
+    labels: np.ndarray
+    environments: list[str]
+    environment: np.ndarray | None
+    copies: np.ndarray
+
+    def can_train(self, rows: np.ndarray) -> bool:
+        """Whether every fold of these rows gets two classes."""
+        first = np.unique(self.copies[rows], return_index=True)[1]
+        return bool((np.bincount(self.labels[rows[first]]) >= FOLDS).sum() >= 2)
+
+
+def pose_problem(
+    table: pd.DataFrame, target: Any, environment: Any, drop: Any, keep: Any, label_case: Any
+) -> tuple[Problem, list[Caution]]:
+    if label_case is not None:
+        check_choice("label_case", label_case, ("merge", "keep"))
+    target = find_name(table.columns, target, "target")
+    if environment is not None:
+        environment = find_name(table.columns, environment, "environment")
+    drop = {find_name(table.columns, name, "drop") for name in as_list(drop)}
+    keep = {find_name(table.columns, name, "keep") for name in as_list(keep)}
+    if environment == target:
+        raise ValueError(f"the target and the environment are both {target!r}")
+    if both := drop & keep:
+        raise ValueError(f"{quoted(both)} cannot be in both drop and keep")
+
+    table, cautions = _without_gaps(table, target, "label")
+    _refuse_continuous(table[target])
+    environments: list[str] = []
+    numbers = None
+    if environment is not None:
+        table, more = _without_gaps(table, environment, "environment")
+        environments, numbers = _number(table[environment], label_case)
+        cautions += more + _check_environments(environment, environments)
+    classes, labels = _number(table[target], label_case)
+    cautions += _check_classes(target, classes, labels)
+    if len(environments) < 2:
+        environments, numbers = [], None
+
+    features = table.drop(columns=list({target, environment, *drop} - {None}))
+    features, more = screen_columns(_with_dates(features), labels, keep)
+    if not features.shape[1]:
+        reasons = " ".join(map(str, more))
+        raise ValueError(f"no column is left to predict {target!r} from. {reasons}".strip())
+    copies, repeats = find_copies(features)
+    problem = Problem(features, target, classes, labels, environments, numbers, copies)
+    if not problem.can_train(np.arange(len(labels))):
+        raise ValueError(
+            f"the table is too small: two classes of {target!r} need at least {FOLDS} different "
+            f"rows each, and it has {counted(len(labels), 'row')} in all"
+        )
+    return problem, more + repeats + _absent_classes(problem) + cautions
+
+
+def _without_gaps(table: pd.DataFrame, name: str, role: str) -> tuple[pd.DataFrame, list[Caution]]:
+    gaps = table[name].isna()
+    if gaps.all():
+        raise ValueError(f"column {name!r} is empty, so no row has its {role}")
+    if not gaps.any():
+        return table, []
+    found = f"The {role} {quoted([name])} is missing in {counted(gaps.sum(), 'row')}"
+    where = rows_named(table.index[gaps])
+    action = "Such rows are left out."
+    return table[~gaps], [Caution(f"no {role}", name, f"{found} ({where}).", action)]
+
+
+def _refuse_continuous(target: pd.Series) -> None:
+    if target.dtype.kind not in "fi":
+        return
+    values = np.unique(target)
+    whole = (values % 1 == 0).all()
+    numbered = values[0] in (0, 1) and (np.diff(values) == 1).all()  # as classes often are
+    if len(values) > (MOST_NUMBERS if whole else MOST_FRACTIONS) and not (
+        numbered and len(target) >= FOLDS * len(values)
+    ):
+        raise ValueError(
+            f"the target {target.name!r} looks continuous: it has {len(values):,} different "
+            f"numbers in {len(target):,} rows, and the report is for classes. Cut it into classes, "
+            f"or set text_columns={target.name!r} if each number is one."
+        )
+
+
+def _number(values: pd.Series, label_case: str | None) -> tuple[list[str], np.ndarray]:
+    """The sorted labels as text, and each row's place among them."""
+    numbers, distinct = pd.factorize(values, sort=True)
+    names = list(map(as_text, distinct))
+    spellings: dict[str, list[int]] = {}
+    for place in np.argsort(-np.bincount(numbers), kind="stable"):
+        spellings.setdefault(folded(names[place]), []).append(place)
+    clashes = [places for places in spellings.values() if len(places) > 1]
+    if not clashes or label_case == "keep":
+        return names, numbers
+    if label_case is None:
+        found = (f"{names[p]!r} in row {values.index[numbers == p][0]}" for p in clashes[0][:3])
+        raise ValueError(
+            f"column {values.name!r} has labels that differ only in case or spacing: "
+            f"{' and '.join(found)}. Set label_case='merge' if they are one label, or "
+            "label_case='keep' if they are not."
+        )
+    commonest = np.array([spellings[folded(name)][0] for name in names])
+    kept, numbers = np.unique(commonest[numbers], return_inverse=True)
+    return [names[place] for place in kept], numbers
+
+
+def _check_classes(target: str, classes: list[str], labels: np.ndarray) -> list[Caution]:
+    if len(classes) < 2:
+        raise ValueError(
+            f"the target {target!r} has a single class, {classes[0]!r}, and at least two are "
+            "needed; is target the right column?"
+        )
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"the target {target!r} has {len(classes):,} classes, and the limit is "
+            f"{MOST_CLASSES:,}; is it continuous, or an id?"
+        )
+    cautions = _words_for_gaps(target, classes, "a class")
+    counts = np.bincount(labels)
+    if rare := [name for name, count in zip(classes, counts, strict=True) if count < FOLDS]:
+        found = f"Fewer than {FOLDS} rows have the label {quoted(rare)}."
+        action = "They are kept. A split that lacks a class is scored on the others."
+        cautions.append(Caution("rare class", target, found, action))
+    return cautions
+
+
+def _check_environments(column: str, names: list[str]) -> list[Caution]:
+    if len(names) > MOST_ENVIRONMENTS:
+        raise ValueError(
+            f"the environment {column!r} has {len(names):,} different values, and the limit is "
+            f"{MOST_ENVIRONMENTS}; merge them into larger groups, or leave environment out"
+        )
+    if len(names) > 1:
+        return _words_for_gaps(column, names, "an environment")
+    found = f"Every row is in the same environment, {quoted(names)}."
+    return [Caution("one environment", column, found, "None can be held out.")]
+
+
+def _words_for_gaps(column: str, names: list[str], role: str) -> list[Caution]:
+    return [
+        Caution(
+            "label like a gap",
+            column,
+            f"{quoted([column])} has the value {name!r}.",
+            f"It counts as {role}. If it means a missing value, set missing={name!r}.",
+        )
+        for name in names
+        if name.lower() in (*GAPS, "none", "?")
+    ]
+
+
+def _absent_classes(problem: Problem) -> list[Caution]:
+    cautions = []
+    for number, name in enumerate(problem.environments):
+        present = set(problem.labels[problem.environment == number].tolist())
+        if absent := [label for k, label in enumerate(problem.classes) if k not in present]:
+            found = f"The class {quoted(absent)} is missing from the environment {quoted([name])}."
+            action = "Its scores average over the classes that it has"
+            action += "." if len(present) > 1 else "; with only one, it has no AUC."
+            cautions.append(Caution("class missing", problem.target, found, action))
+    return cautions
+
+
+def _with_dates(features: pd.DataFrame) -> pd.DataFrame:
+    """Dates written as 2024-05-01 are points in time, not categories."""
+    features = features.copy(deep=False)
+    for name, values in features.items():
+        if values.dtype.kind == "O" and values.dropna().astype(str).str.fullmatch(_ISO_DATE).all():
+            dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
+            if dates.count() == values.count():
+                features[name] = dates
+    return features

@@ -1,0 +1,1 @@
+"""What single chapters need: their figures, tables and claims."""
