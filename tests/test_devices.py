@@ -151,12 +151,15 @@ def test_a_seed_repeats_on_cuda():
     )
 
 
-def test_auto_takes_the_gpu_if_there_is_one(monkeypatch):
+def test_auto_takes_the_gpu_if_cuda_can_start_it(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert resolve_device("auto") == torch.device("cuda")
     assert resolve_device("cuda:1") == torch.device("cuda:1")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # listed, but the driver is old
     assert resolve_device("auto") == torch.device("cpu")
+    with pytest.raises(ValueError, match="no device 'cuda'; choose from auto, cpu$"):
+        resolve_device("cuda")
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,10 @@ from cari_lib.helpers.checks import check_choice
 
 
 def resolve_device(device: str | torch.device = "auto") -> torch.device:
-    """The device of that name; "auto" is the GPU if there is one. An absent device is refused."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    """The device of that name; "auto" is the GPU if one works. An absent device is refused."""
+    # `device_count` also lists a GPU that CUDA cannot start, as with a driver older than PyTorch.
+    has_cuda = str(device) != "cpu" and torch.cuda.is_available()
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if has_cuda else 0)]
     choices = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
     if str(device).startswith("cuda") and str(device) not in choices:
         raise ValueError(f"this machine has no device '{device}'; choose from {', '.join(choices)}")
