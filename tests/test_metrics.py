@@ -14,10 +14,11 @@ def test_equal_scikit_learn(classes, ties):
     )
     logits = torch.randn(4, classes, 300, generator=generator, dtype=torch.float64)
     logits += y[:, None] == torch.arange(classes)[:, None]
-    if ties:
-        logits = logits[:, :, torch.arange(300) // 30]
+    # Rows are tied after the softmax, whose vector kernels can round equal rows apart.
+    rows = torch.arange(300) // (30 if ties else 1)
+    logits, probabilities = logits[:, :, rows], logits.softmax(1)[:, :, rows]
     for run in range(4):
-        p, predicted = logits[run].softmax(0).T, logits[run].argmax(0)
+        p, predicted = probabilities[run].T, logits[run].argmax(0)
         area = metrics.roc_auc_score(y[run], p[:, 1] if classes == 2 else p, multi_class="ovr")
         recall = metrics.balanced_accuracy_score(y[run], predicted)
         assert auc(logits, y)[run] == pytest.approx(area)
