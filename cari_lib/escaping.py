@@ -2,6 +2,8 @@
 
 import re
 
+__all__ = ["for_figure", "for_markdown"]
+
 # Jupyter cuts out maths before it reads Markdown's escapes, and looks for it again afterwards.
 _ENTITIES = {
     "$": "<span>&#36;</span>",

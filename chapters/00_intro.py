@@ -18,15 +18,12 @@ profile = None
 import matplotlib.pyplot as plt
 import numpy as np
 
+from cari_book.finding_causes import gap_closed, load_study
 from cari_lib import load_results
-from cari_lib.book import begin_chapter, say, show_figure
-from cari_lib.book.causes import gap_closed, load_study
-from cari_lib.book.graphs import draw_graph
+from cari_lib.book import begin_chapter, draw_graph, in_words, pick, say, show_figure
 from cari_lib.book.style import BLUE, RED
-from cari_lib.book.tables import in_words, pick
 from cari_lib.studies import paired_difference, summarise
-from cari_lib.theory import four_bit_model
-from cari_lib.theory.estimation import risk
+from cari_lib.theory import four_bit_model, risk
 
 profile = begin_chapter(profile)
 

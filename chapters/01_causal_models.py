@@ -38,6 +38,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from cari_lib import simulator
 from cari_lib.book import (
     begin_chapter,
+    draw_graph,
     say,
     show_figure,
     show_slider,
@@ -45,9 +46,8 @@ from cari_lib.book import (
     show_table,
     verdict,
 )
-from cari_lib.book.graphs import draw_graph
 from cari_lib.book.style import BLUE, GREY, INK, ORANGE, RED, SKY
-from cari_lib.datasets.synthetic import load_synthetic
+from cari_lib.datasets import load_synthetic
 from cari_lib.scm import SCM, Mechanism
 
 profile = begin_chapter(profile)

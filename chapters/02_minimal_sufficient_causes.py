@@ -42,8 +42,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wasserstein_distance
 
-from cari_lib.book import begin_chapter, say, show_figure, show_table, verdict
-from cari_lib.book.graphs import draw_graph
+from cari_lib.book import begin_chapter, draw_graph, say, show_figure, show_table, verdict
 from cari_lib.book.style import BLUE, GREEN, GREY, INK, PURPLE, RED
 from cari_lib.theory import (
     Encoders,

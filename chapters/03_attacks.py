@@ -55,49 +55,61 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
-from cari_lib.book import (
-    begin_chapter,
-    say,
-    show_figure,
-    show_slider,
-    show_source,
-    show_table,
-    verdict,
-)
-from cari_lib.book.attack_figures import draw_balls, draw_bands, draw_curve
-from cari_lib.book.brackets import (
+from cari_book.attacks import (
     all_pairs,
+    draw_balls,
+    draw_bands,
     draw_brackets,
+    draw_curve,
     load_brackets,
     ranking_table,
     width_table,
     widths,
     worst_case_gap,
 )
-from cari_lib.book.comparisons import difference_text, listed
-from cari_lib.book.experiments import pick_dataset, prepare_output, remake_studies, write_results
-from cari_lib.book.figures import draw_chance
-from cari_lib.book.style import BLUE, GREEN, ORANGE, RED
-from cari_lib.book.tables import (
+from cari_lib.book import (
     DATASET_NAMES,
     METRIC_NAMES,
     NORM_NAMES,
+    begin_chapter,
+    check_choice,
+    check_count,
+    difference_text,
+    draw_chance,
     in_words,
+    listed,
     pick,
+    pick_dataset,
+    prepare_output,
+    remake_studies,
+    resolve_device,
+    say,
+    show_figure,
+    show_slider,
+    show_source,
+    show_table,
+    verdict,
     with_interval,
+    write_results,
 )
+from cari_lib.book.style import BLUE, GREEN, ORANGE, RED
 from cari_lib.datasets import Dataset, Rows, Schema, load_dataset
-from cari_lib.helpers.checks import check_choice, check_count
-from cari_lib.helpers.devices import resolve_device
 from cari_lib.methods import CE, Base
 from cari_lib.reference import PlainCaRI, plain_pgd, two_layers
 from cari_lib.robustness import Attack, MaskedGradientWarning, bracket, bracket_curve
 from cari_lib.robustness.certificate import enclose
 from cari_lib.robustness.evaluation import encode, evaluate, score_logits
 from cari_lib.robustness.problems import code_unit
-from cari_lib.studies import Scoring, grid, paired_difference, run_study, summarise, to_frame
-from cari_lib.studies.brackets import DEVIATIONS, SPREADS, STUDIES
-from cari_lib.studies.cari_paper import RADIUS, SIZES
+from cari_lib.studies import (
+    Scoring,
+    cari_paper,
+    grid,
+    paired_difference,
+    run_study,
+    summarise,
+    to_frame,
+)
+from cari_lib.studies import brackets as bracket_study
 from cari_lib.training import Run, train
 
 profile = begin_chapter(profile)
@@ -110,16 +122,16 @@ resolve_device(device)
 output = prepare_output(output_dir)
 
 remade = []
-if profile == "paper" and asked[0] in (None, *STUDIES["brackets"].seeds):
+if profile == "paper" and asked[0] in (None, *bracket_study.STUDIES["brackets"].seeds):
     remade = remake_studies(["brackets"], *asked, records_dir, fresh=fresh, **how).get(
         "brackets", []
     )
 stored = load_brackets(records_dir)
 
-sizes = SIZES.get(dataset, {})
+sizes = cari_paper.SIZES.get(dataset, {})
 if profile == "quick":
     sizes = sizes | {"max_epochs": 5, "steps_per_epoch": 6}
-BETA, NORMS = RADIUS[dataset], ("2", "inf")  # the paper's radius for this data set
+BETA, NORMS = cari_paper.RADIUS[dataset], ("2", "inf")  # the paper's radius for this data set
 checks = {}
 
 # %% [markdown]
@@ -587,7 +599,7 @@ checks["constant"] = verdict(
 plain = {norm: Attack(BETA, norm) for norm in NORMS}
 # Two more kinds of attack, which the next sections explain.
 steps = 1 if profile == "quick" else 5
-relative = {norm: Attack(SPREADS, norm, steps, relative="spread") for norm in NORMS}
+relative = {norm: Attack(bracket_study.SPREADS, norm, steps, relative="spread") for norm in NORMS}
 every_attack = *plain.values(), *relative.values(), Attack(BETA, kind="noise")
 
 trials = grid(dataset, [Base(**sizes)], seeds, Scoring(every_attack))
@@ -729,7 +741,7 @@ def stretched_auc(stretch: Tensor, beta: float, relative: str) -> float:
     return measure(lambda d: linear(z + d @ as_read), 0 * z, beta, steps=1)["auc"]
 
 
-radii = {"": BETA, "spread": SPREADS, "covariance": DEVIATIONS}
+radii = {"": BETA, "spread": bracket_study.SPREADS, "covariance": bracket_study.DEVIATIONS}
 stretched = pd.DataFrame(
     {r: {name: stretched_auc(m, b, r) for name, m in stretches.items()} for r, b in radii.items()}
 )
@@ -765,7 +777,7 @@ gains |= compare_modes(
         "Relative attacked AUC": by_spread,
     },
     {"Spread": "spread", "Relative attacked AUC": "relative attacked AUC"},
-    f"These are the same runs, attacked at a radius of {SPREADS:g} spreads.",
+    f"These are the same runs, attacked at a radius of {bracket_study.SPREADS:g} spreads.",
 )
 grew, ahead, still_ahead = (
     gains[name].loc["2", "sign"] > 0 for name in ("Spread", "Attacked AUC", "Relative attacked AUC")
@@ -1042,12 +1054,14 @@ show_table(
 # %% tags=["hide-input"]
 REMAKE = "From stored records, which `make reproduce CHAPTER=03_attacks` remakes."
 say(f"""Every method has its default settings, except that on Coat it waits ten epochs for a
-    gain instead of five. Robust runs train at the paper's absolute radius of {RADIUS["coat"]:g}. We
-    attack the OOD rows at that radius, at {SPREADS:g} spreads, and at {DEVIATIONS:g} relative to
+    gain instead of five. Robust runs train at the paper's absolute radius of {cari_paper.RADIUS["coat"]:g}. We
+    attack the OOD rows at that radius, at {bracket_study.SPREADS:g} spreads, and at {bracket_study.DEVIATIONS:g} relative to
     the covariance. The attack has five steps and one restart, since the certificate bounds what
     more could find.""")
 if missing := [
-    DATASET_NAMES[d] for d in STUDIES["brackets"].seeds if d not in set(stored["dataset"])
+    DATASET_NAMES[d]
+    for d in bracket_study.STUDIES["brackets"].seeds
+    if d not in set(stored["dataset"])
 ]:
     say(f"**No stored runs:** {listed(missing)}.")
 on_code, on_input = stored.query("threat != 'input'"), pick(stored, threat="input")

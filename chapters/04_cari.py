@@ -44,45 +44,48 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch.distributions import Normal, kl_divergence
 
-from cari_lib import (
-    IB,
-    RCVAE,
-    Base,
-    CaRI,
-    Run,
-    encode,
-    evaluate,
-    load_dataset,
-    train,
-)
-from cari_lib.book import begin_chapter, say, show_figure, show_source, show_table, verdict
-from cari_lib.book.architecture import draw_architecture
-from cari_lib.book.comparisons import (
+from cari_book.cari import draw_architecture
+from cari_lib import IB, RCVAE, Base, CaRI, Run, encode, evaluate, load_dataset, train
+from cari_lib.book import (
     CONDITIONS,
-    by_condition,
-    difference_text,
-    leaders,
-    published_as_scored,
-    standing,
-)
-from cari_lib.book.experiments import pick_dataset, prepare_output, write_results
-from cari_lib.book.figures import draw_chance, draw_dots
-from cari_lib.book.style import METHOD_STYLES
-from cari_lib.book.tables import (
     DATASET_NAMES,
     NORM_NAMES,
     SPLIT_NAMES,
+    begin_chapter,
+    by_condition,
+    check_count,
+    check_number,
+    difference_text,
+    draw_chance,
+    draw_dots,
+    leaders,
     method_name,
     pick,
+    pick_dataset,
+    prepare_output,
+    published_as_scored,
+    resolve_device,
     results_table,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+    standing,
+    verdict,
     with_interval,
+    write_results,
 )
-from cari_lib.helpers.checks import check_count, check_number
-from cari_lib.helpers.devices import resolve_device
+from cari_lib.book.style import METHOD_STYLES
 from cari_lib.reference import PlainCaRI, train_plain
-from cari_lib.studies import choose, paired_difference, run_study, summarise, to_frame
-from cari_lib.studies.cari_paper import RADIUS, baselines, defaults, in_all_modes
-from cari_lib.studies.runner import describe_failures
+from cari_lib.studies import (
+    cari_paper,
+    choose,
+    describe_failures,
+    paired_difference,
+    run_study,
+    summarise,
+    to_frame,
+)
 from cari_lib.theory import four_bit_model
 
 profile = begin_chapter(profile)
@@ -91,12 +94,12 @@ dataset = pick_dataset(dataset, ["coat", "coat_ids", "coat_both", "pcic", "yahoo
 seeds = check_count(
     "seeds", {"quick": 2, "book": 5, "paper": 10}[profile] if seeds is None else seeds
 )
-beta = check_number("beta", RADIUS[dataset] if beta is None else beta, above=True)
+beta = check_number("beta", cari_paper.RADIUS[dataset] if beta is None else beta, above=True)
 if max_epochs is None and profile == "quick":
     max_epochs = 2
 sizes = {"batch_size": batch_size, "max_epochs": max_epochs}
 sizes = {name: value for name, value in sizes.items() if value is not None}
-methods = defaults(dataset, learning_rate=learning_rate, kl_weight=kl_weight, **sizes)
+methods = cari_paper.defaults(dataset, learning_rate=learning_rate, kl_weight=kl_weight, **sizes)
 resolve_device(device)
 data, output = load_dataset(dataset), prepare_output(output_dir)
 torch.set_num_threads(1)  # these networks are too small to gain from more
@@ -496,8 +499,10 @@ show_table(
 # - Logistic regression chooses its penalty on the same validation rows. It has no code to attack.
 
 # %%
-trials = in_all_modes(dataset, methods, seeds, beta)  # standard, robust 2-norm, robust ∞-norm
-trials += baselines(dataset, seeds, beta, penalties=[0.01, 0.1, 1, 10])
+trials = cari_paper.in_all_modes(
+    dataset, methods, seeds, beta
+)  # standard, robust 2-norm, robust ∞-norm
+trials += cari_paper.baselines(dataset, seeds, beta, penalties=[0.01, 0.1, 1, 10])
 
 records = run_study(trials, output / "records", device=device, fresh=True)
 results = to_frame(choose(records))
@@ -607,8 +612,10 @@ else:
             f"""For {row["mode"]} CaRI out of distribution, the paper reports {value:.3f}, and our
             balanced accuracy is {with_interval(row)}."""
         )
-    if beta != RADIUS[dataset]:
-        say(f"The paper's radius is {RADIUS[dataset]}, so its attacked scores are not comparable.")
+    if beta != cari_paper.RADIUS[dataset]:
+        say(
+            f"The paper's radius is {cari_paper.RADIUS[dataset]}, so its attacked scores are not comparable."
+        )
 
 
 def show_tables(split: str, norm: str) -> None:

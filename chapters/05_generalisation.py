@@ -43,14 +43,12 @@ from cari_lib.book.style import BLUE, GREEN, GREY, INK, ORANGE, RED
 from cari_lib.theory import (
     bounds,
     entropy,
+    excess_risk,
     four_bit_model,
+    information_bias,
     kl_divergence,
     mutual_information,
     noisy_copy,
-)
-from cari_lib.theory.estimation import (
-    excess_risk,
-    information_bias,
     plug_in_information,
     risk,
     sample_estimates,
@@ -1351,8 +1349,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from cari_lib.book import Check, exercise_rng, say
-from cari_lib.theory import four_bit_model
-from cari_lib.theory.estimation import risk
+from cari_lib.theory import four_bit_model, risk
 
 draw = exercise_rng(exercise_seed, "ex-gen-crossing")
 label_flip, child_flip = draw.uniform([0.15, 0.02], [0.4, 0.14]).round(3).tolist()

@@ -39,59 +39,55 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
+from cari_book.benchmarks.figures import draw_intervals, draw_radius, draw_scores, draw_search
+from cari_book.benchmarks.protocols import PROTOCOLS, SCORES, score_names, under_all_protocols
+from cari_book.benchmarks.tables import cari_minus, search_choices, search_runs, spread_table
 from cari_lib import load_dataset, load_results
-from cari_lib.book import begin_chapter, say, show_figure, show_table
-from cari_lib.book.benchmark_figures import draw_intervals, draw_radius, draw_scores, draw_search
-from cari_lib.book.comparisons import (
+from cari_lib.book import (
     CONDITIONS,
-    by_condition,
-    cari_minus,
-    count_signs,
-    difference_text,
-    export_as_text,
-    lay_out,
-    leaders,
-    listed,
-    published_as_scored,
-    search_choices,
-    search_runs,
-    spread_table,
-    standing,
-)
-from cari_lib.book.experiments import pick_dataset, prepare_output, remake_studies, write_results
-from cari_lib.book.protocols import PROTOCOLS, SCORES, score_names, under_all_protocols
-from cari_lib.book.tables import (
     DATASET_NAMES,
     METRIC_NAMES,
     NORM_NAMES,
     SPLIT_NAMES,
+    begin_chapter,
+    by_condition,
+    check_choice,
+    check_count,
+    count_signs,
+    difference_text,
+    export_as_text,
     in_words,
+    lay_out,
+    leaders,
+    listed,
     method_name,
     pick,
+    pick_dataset,
+    prepare_output,
+    published_as_scored,
+    remake_studies,
     results_table,
+    say,
+    show_figure,
+    show_table,
+    standing,
     with_interval,
+    write_results,
 )
-from cari_lib.helpers.checks import check_choice, check_count
 from cari_lib.robustness.evaluation import Attack
 from cari_lib.studies import (
     Scoring,
+    cari_paper,
     choose,
+    describe_failures,
     grid,
+    headline_rows,
+    load_records,
     paired_difference,
     run_study,
     summarise,
     to_frame,
 )
-from cari_lib.studies.cari_paper import (
-    CHAPTER_STUDIES,
-    PENALTIES,
-    RADIUS,
-    STUDIES,
-    baselines,
-    search_space,
-)
-from cari_lib.studies.results import headline_rows, load_records
-from cari_lib.studies.runner import describe_failures
 
 profile = begin_chapter(profile)
 example = pick_dataset(dataset, ["coat", "coat_ids", "coat_both", "pcic", "yahoo", "synthetic"])
@@ -100,13 +96,15 @@ check_choice("value of fresh", fresh, (False, True))
 output = prepare_output(output_dir)
 how = {"device": device, "workers": workers, "scheduler": scheduler}
 
-studies = CHAPTER_STUDIES["06_benchmarks"]
+studies = cari_paper.CHAPTER_STUDIES["06_benchmarks"]
 if profile == "paper":
     remade = remake_studies(studies, dataset, seeds, records_dir, fresh=fresh, **how)
     write_results(headline_rows(remade), output)
 
 stored = {study: load_records(study, records_dir) for study in studies}
-results = pick(load_results(folder=records_dir), dataset=list(STUDIES["benchmarks"].seeds))
+results = pick(
+    load_results(folder=records_dir), dataset=list(cari_paper.STUDIES["benchmarks"].seeds)
+)
 published = published_as_scored()
 REMAKE = "From stored records, which `make reproduce CHAPTER=06_benchmarks` remakes."
 
@@ -133,7 +131,9 @@ def seeds_of(rows: pd.DataFrame) -> str:
 
 def say_what_is_missing(study: str) -> None:
     there = {record["dataset"] for record in stored[study]}
-    if missing := [DATASET_NAMES[name] for name in STUDIES[study].seeds if name not in there]:
+    if missing := [
+        DATASET_NAMES[name] for name in cari_paper.STUDIES[study].seeds if name not in there
+    ]:
         say(f"**Not re-measured:** {listed(missing)}.")
     if failures := describe_failures(stored[study]):
         say(f"**Failed runs, left out:** {len(failures)}. The first: {failures[0]}.")
@@ -154,7 +154,7 @@ def say_what_is_missing(study: str) -> None:
 # **Settings.** Each method tries twelve settings in each mode. They are the pairs of a learning rate and a batch size in the table. Each pair comes with one value of $\lambda$, so that Base, which has none, gets as many tries as the others. Logistic regression tries twelve penalties.
 
 # %%
-settings = [method for method in search_space(example) if method.name == "cari"]
+settings = [method for method in cari_paper.search_space(example) if method.name == "cari"]
 if profile == "quick":
     settings = [replace(method, max_epochs=1) for method in settings]
 
@@ -177,10 +177,10 @@ export(
 # Here is the whole procedure for one method, CaRI in standard mode, on the data set that `example` names.
 
 # %%
-beta = RADIUS[example]
+beta = cari_paper.RADIUS[example]
 scoring = Scoring((Attack(beta, "2"), Attack(beta, "inf")))
 trials = grid(example, settings, example_seeds, scoring)
-trials += baselines(example, example_seeds, beta, PENALTIES)
+trials += cari_paper.baselines(example, example_seeds, beta, cari_paper.PENALTIES)
 
 records = run_study(trials, **how)
 live = to_frame(choose(records))
@@ -295,7 +295,7 @@ for name, rows in networks.groupby("dataset"):
         for edge in edges.itertuples()
     )
     finding = f"most choices fall on {crowded}" if len(edges) else "no edge takes most choices"
-    planned = STUDIES["benchmarks"].trials(name, int(rows["seed"].max()) + 1)
+    planned = cari_paper.STUDIES["benchmarks"].trials(name, int(rows["seed"].max()) + 1)
     unfinished = len(pick(runs, dataset=name)) < len(planned)
     say(f"On {DATASET_NAMES[name]}, {finding}." + " **This search is unfinished.**" * unfinished)
 
@@ -343,7 +343,7 @@ def show_findings(name: str, split: str) -> None:
         return say(f"**{title(name, split)}: not re-measured.**{instead}")
     show_figure(
         draw_scores(rows, paper),
-        f"""{title(name, split)}, at $\\beta = {RADIUS[name]:g}$. {leaders(rows)} Lines are 95%
+        f"""{title(name, split)}, at $\\beta = {cari_paper.RADIUS[name]:g}$. {leaders(rows)} Lines are 95%
         intervals over {seeds_of(rows)}, and ticks are single seeds. The dotted line is chance.
         {"Red stars are the published values." * (not paper.empty)} In the clean panels, robust
         models are those trained in the 2-norm. {REMAKE}""",

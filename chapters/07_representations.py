@@ -44,10 +44,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
 
-from cari_lib import Base, CaRI, Run, encode, evaluate, load_dataset, load_results, train
-from cari_lib.book import begin_chapter, say, show_figure, verdict
-from cari_lib.book.experiments import pick_dataset, prepare_output, remake_studies, write_results
-from cari_lib.book.representations import (
+from cari_book.representations import (
     DEPENDENCE,
     INTERVENTION,
     TRUE_CAUSE,
@@ -64,21 +61,39 @@ from cari_lib.book.representations import (
     summarise_panels,
     tally,
 )
+from cari_lib import Base, CaRI, Run, encode, evaluate, load_dataset, load_results, train
+from cari_lib.book import (
+    DATASET_NAMES,
+    begin_chapter,
+    check_choice,
+    check_count,
+    pick,
+    pick_dataset,
+    prepare_output,
+    remake_studies,
+    resolve_device,
+    say,
+    show_figure,
+    verdict,
+    with_interval,
+    write_results,
+)
 from cari_lib.book.style import BLUE, GREEN, GREY, ORANGE, ROLE_COLOURS
-from cari_lib.book.tables import DATASET_NAMES, pick, with_interval
 from cari_lib.datasets import Dataset, Rows
-from cari_lib.helpers.checks import check_choice, check_count
-from cari_lib.helpers.devices import resolve_device
 from cari_lib.robustness.evaluation import Attack
 from cari_lib.simulator import kappa1, kappa2
-from cari_lib.studies import Scoring, grid, paired_difference, run_study, to_frame
-from cari_lib.studies.cari_paper import CHAPTER_STUDIES, RADII, RADIUS, SIZES, defaults
-from cari_lib.studies.dependence import (
+from cari_lib.studies import (
+    Scoring,
+    cari_paper,
     distance_correlation,
     distance_correlations,
+    grid,
+    headline_rows,
+    paired_difference,
     permutation_null,
+    run_study,
+    to_frame,
 )
-from cari_lib.studies.results import headline_rows
 from cari_lib.training import Fit, train_stack
 
 profile = begin_chapter(profile)
@@ -91,7 +106,7 @@ output, local_device = prepare_output(output_dir), "cpu" if scheduler else devic
 how = {"device": device, "workers": workers, "scheduler": scheduler, "fresh": fresh}
 if profile == "paper":
     records = remake_studies(
-        CHAPTER_STUDIES["07_representations"], dataset, seeds, records_dir, **how
+        cari_paper.CHAPTER_STUDIES["07_representations"], dataset, seeds, records_dir, **how
     )
     results = headline_rows(records)
     write_results(results, output)
@@ -294,7 +309,7 @@ def known_codes(world: Dataset, rows: Rows, seed: int) -> dict[str, np.ndarray]:
 
 
 # %% tags=["hide-input"]
-BETA, WORLDS = RADIUS["synthetic"], 4 if profile == "quick" else 10
+BETA, WORLDS = cari_paper.RADIUS["synthetic"], 4 if profile == "quick" else 10
 
 
 def score_known_codes(noise: float, seed: int) -> list[dict]:
@@ -317,7 +332,10 @@ def score_known_codes(noise: float, seed: int) -> list[dict]:
 
 
 references = pd.DataFrame(
-    row for noise in RADII for seed in range(WORLDS) for row in score_known_codes(noise, seed)
+    row
+    for noise in cari_paper.RADII
+    for seed in range(WORLDS)
+    for row in score_known_codes(noise, seed)
 )
 known = pick(references, beta=BETA)
 known_mean = pick(known, split="iid").pivot_table("value", "method", "metric")
@@ -386,8 +404,8 @@ cause_prefers_parents = verdict(
 if profile != "paper":  # which has already run the whole study
     short = {"max_epochs": 4, "steps_per_epoch": 20} if example == "celeba" else {}
     short |= {"max_epochs": 2} if profile == "quick" else {}
-    methods = defaults(example, beta=RADIUS[example], **short)
-    scoring = Scoring((Attack(RADIUS[example]),), dependence=True)
+    methods = cari_paper.defaults(example, beta=cari_paper.RADIUS[example], **short)
+    scoring = Scoring((Attack(cari_paper.RADIUS[example]),), dependence=True)
     trials = grid(example, methods, seeds or (2 if profile == "quick" else 3), scoring)
     results = to_frame(run_study(trials, **how))
     write_results(results, output)
@@ -740,7 +758,7 @@ np.testing.assert_allclose(np.mean(squares), expected_floor(u, v) ** 2)
 from scipy.optimize import brentq
 
 from cari_lib.book import Check, exercise_rng, say
-from cari_lib.studies.dependence import distance_correlation
+from cari_lib.studies import distance_correlation
 
 draw = exercise_rng(exercise_seed, "ex-representations-impostor")
 threshold, wanted_share = draw.uniform([-0.8, 0.6], [0.8, 0.9]).round(2).tolist()
@@ -813,7 +831,7 @@ import numpy as np
 from cari_lib import Base, Run, encode, evaluate, load_dataset, train
 from cari_lib.book import Check, exercise_rng, say
 from cari_lib.datasets import Dataset
-from cari_lib.studies.dependence import distance_correlations
+from cari_lib.studies import distance_correlations
 from cari_lib.training import Fit
 
 draw = exercise_rng(exercise_seed, "ex-representations-hide")
@@ -854,7 +872,7 @@ def hide_effects(data: Dataset) -> Dataset:
 
 
 # %% tags=["solution"]
-sizes = SIZES["synthetic"] | ({"max_epochs": 3} if profile == "quick" else {})
+sizes = cari_paper.SIZES["synthetic"] | ({"max_epochs": 3} if profile == "quick" else {})
 (blind,) = train([Run(Base(**sizes), hide_effects(sample))], device=local_device, progress=False)
 for name, fit in {"Seeing the descendants": sighted, "Without them": blind}.items():
     lost, dependence = decisive_test(fit, fit.run.data)

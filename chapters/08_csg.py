@@ -34,44 +34,54 @@ import numpy as np
 import pandas as pd
 import torch
 
+from cari_book.csg import (
+    draw_domains,
+    draw_gaps,
+    draw_sweep,
+    draw_tilts,
+    generative_model,
+    mean_gap,
+    mixing_of,
+    model_name,
+    rule_of,
+    tilt,
+    train_together,
+)
 from cari_lib import CE, CSG, CSGDA, CSGInd, Run, load_dataset
 from cari_lib.book import (
     begin_chapter,
+    check_choice,
+    check_count,
+    difference_text,
+    draw_graph,
+    in_words,
+    lay_out,
+    method_name,
+    pick,
+    prepare_output,
+    resolve_device,
     say,
     show_figure,
     show_slider,
     show_source,
     show_table,
     verdict,
+    with_interval,
+    write_results,
 )
-from cari_lib.book.comparisons import difference_text, lay_out
-from cari_lib.book.csg_world import (
-    generative_model,
-    mean_gap,
-    mixing_of,
-    rule_of,
-    tilt,
-    train_together,
-)
-from cari_lib.book.csg_world_figures import (
-    draw_domains,
-    draw_gaps,
-    draw_sweep,
-    draw_tilts,
-    model_name,
-)
-from cari_lib.book.experiments import prepare_output, write_results
-from cari_lib.book.graphs import draw_graph
-from cari_lib.book.tables import in_words, method_name, pick, with_interval
-from cari_lib.datasets.gaussian_world import GaussianWorld
-from cari_lib.helpers.checks import check_choice, check_count
-from cari_lib.helpers.devices import resolve_device
+from cari_lib.datasets import GaussianWorld
 from cari_lib.reference import PlainCSG
-from cari_lib.studies import export_table, grid, paired_difference, run_study, summarise, to_frame
-from cari_lib.studies.baselines import Majority
-from cari_lib.studies.runner import describe_failures
-from cari_lib.theory.csg_gaussian import GaussianCSG
-from cari_lib.theory.csg_objective import DiscreteCSG
+from cari_lib.studies import (
+    Majority,
+    describe_failures,
+    export_table,
+    grid,
+    paired_difference,
+    run_study,
+    summarise,
+    to_frame,
+)
+from cari_lib.theory import DiscreteCSG, GaussianCSG
 from cari_lib.training import Fit
 
 profile = begin_chapter(profile)
@@ -913,9 +923,9 @@ write_results(results, output)
 # %% tags=["given"]
 import numpy as np
 
+from cari_book.csg import tilt
 from cari_lib.book import Check, exercise_rng, say
-from cari_lib.book.csg_world import tilt
-from cari_lib.theory.csg_gaussian import GaussianCSG, unit_covariance
+from cari_lib.theory import GaussianCSG, unit_covariance
 
 rho = round(exercise_rng(exercise_seed, "ex-csg-mirror").uniform(0.2, 0.8), 3)
 say(f"Take $\\rho = {rho}$ (`rho`).")

@@ -44,8 +44,7 @@ import pandas as pd
 
 from cari_lib.book import begin_chapter, say, show_figure, show_table, verdict
 from cari_lib.book.style import BLUE, GREY, INK, ORANGE, SKY
-from cari_lib.theory.csg_gaussian import GaussianCSG, fisher_divergence, unit_covariance
-from cari_lib.theory.csg_shift import scalar_shift
+from cari_lib.theory import GaussianCSG, fisher_divergence, scalar_shift, unit_covariance
 
 profile = begin_chapter(profile)
 outcomes, sources = {}, {}  # for the closing table
@@ -891,7 +890,7 @@ show_table(
 
 # %% tags=["given"]
 from cari_lib.book import Check, exercise_rng, say
-from cari_lib.theory.csg_shift import scalar_shift
+from cari_lib.theory import scalar_shift
 
 rng = exercise_rng(exercise_seed, "ex-csg-sharp")
 variance, offset, blur = rng.uniform([1.3, 1.2, 0.4], [2.5, 3, 0.9]).round(2)
@@ -994,7 +993,7 @@ with Check("ex-csg-sharp") as check:
 import numpy as np
 
 from cari_lib.book import Check, exercise_rng, say
-from cari_lib.theory.csg_gaussian import GaussianCSG, unit_covariance
+from cari_lib.theory import GaussianCSG, unit_covariance
 
 rng = exercise_rng(exercise_seed, "ex-csg-safest")
 haze, lowest, highest = rng.uniform([0.1, -0.4, 0.75], [0.35, 0.1, 0.9]).round(2)

@@ -40,12 +40,9 @@ import torch
 from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import pairwise_distances_argmin
 
-from cari_lib import CE, CSG, CSGDA, CSGInd, Run, train
-from cari_lib.book import begin_chapter, say, show_figure, show_source, show_table
-from cari_lib.book import digit_figures as draw
-from cari_lib.book import digits as lab
-from cari_lib.book.comparisons import count_signs, difference_text, lay_out, listed, show_and_export
-from cari_lib.book.digit_tables import (
+from cari_book.shifted_mnist import digits as lab
+from cari_book.shifted_mnist import figures as draw
+from cari_book.shifted_mnist.tables import (
     SPLIT_TITLES,
     beside_poster,
     best_epochs,
@@ -56,18 +53,40 @@ from cari_lib.book.digit_tables import (
     poster_table,
     seed_counts,
 )
-from cari_lib.book.experiments import prepare_output, remake_studies, write_results
+from cari_lib import CE, CSG, CSGDA, CSGInd, Run, train
+from cari_lib.book import (
+    begin_chapter,
+    check_choice,
+    check_count,
+    count_signs,
+    difference_text,
+    in_words,
+    lay_out,
+    listed,
+    method_name,
+    pick,
+    prepare_output,
+    remake_studies,
+    resolve_device,
+    say,
+    show_and_export,
+    show_figure,
+    show_source,
+    show_table,
+    with_interval,
+    write_results,
+)
 from cari_lib.book.style import in_order
-from cari_lib.book.tables import in_words, method_name, pick, with_interval
-from cari_lib.datasets import is_at_hand
-from cari_lib.datasets.mnist import load_shifted_digits, load_shifted_mnist, shift_images
-from cari_lib.helpers.checks import check_choice, check_count
-from cari_lib.helpers.devices import resolve_device
+from cari_lib.datasets import is_at_hand, load_shifted_digits, load_shifted_mnist, shift_images
 from cari_lib.methods.adaptation import AdversarialNetworks
-from cari_lib.studies import summarise, to_frame
-from cari_lib.studies.csg_paper import ALIGNING, LAST_MEASUREMENTS, SAMPLES, STUDIES, final_rows
-from cari_lib.studies.results import headline_rows, load_records
-from cari_lib.studies.runner import describe_failures
+from cari_lib.studies import (
+    csg_paper,
+    describe_failures,
+    headline_rows,
+    load_records,
+    summarise,
+    to_frame,
+)
 from cari_lib.training import Fit
 
 profile = begin_chapter(profile)
@@ -84,10 +103,10 @@ output = prepare_output(output_dir)
 
 if profile == "paper":
     how = {"device": device, "workers": workers, "scheduler": scheduler, "fresh": fresh}
-    remade = remake_studies(list(STUDIES), dataset, seeds, records_dir, **how)
+    remade = remake_studies(list(csg_paper.STUDIES), dataset, seeds, records_dir, **how)
     write_results(headline_rows(remade), output)
 
-stored = {study: load_records(study, records_dir) for study in STUDIES}
+stored = {study: load_records(study, records_dir) for study in csg_paper.STUDIES}
 load = loaders[example]
 data = load(0)
 centred = data.tests["unshifted"]
@@ -113,7 +132,9 @@ def compared(differences: pd.DataFrame) -> str:
 
 
 def say_what_is_missing(study: str) -> None:
-    planned = STUDIES[study].trials("shifted_mnist", STUDIES[study].seeds["shifted_mnist"])
+    planned = csg_paper.STUDIES[study].trials(
+        "shifted_mnist", csg_paper.STUDIES[study].seeds["shifted_mnist"]
+    )
     if len(stored[study]) < len(planned):
         say(f"""**Missing runs:** {len(planned) - len(stored[study])} of this study's {len(planned)}
             have no record. {COMMAND} makes them.""")
@@ -336,7 +357,7 @@ show_source(AdversarialNetworks.terms)
 # :::
 
 # %% tags=["hide-input"]
-results = final_rows(stored["shifted_mnist"])
+results = csg_paper.final_rows(stored["shifted_mnist"])
 rows, curves = pick(results, metric="accuracy"), stored_curves("shifted_mnist")
 poster = poster_rows().set_index(["method", "split"])["value"]
 distances = beside_poster(rows)
@@ -396,7 +417,7 @@ else:
         f"""Differences in accuracy, over the seeds that both methods have. Clear ones are bold, and
         the poster's are in brackets. {REMAKE}""",
     )
-for kind in (["ce", "cnbb"], [method.name for method in ALIGNING], ["csg", "csg-ind"]):
+for kind in (["ce", "cnbb"], [method.name for method in csg_paper.ALIGNING], ["csg", "csg-ind"]):
     some = pick(gaps, rival=kind, method="csg-da" if "csg" in kind else list(rivals))
     if len(some):
         first, second = (listed(map(method_name, in_order(some[s]))) for s in ("method", "rival"))
@@ -458,11 +479,11 @@ def bound(method: CSG) -> float:
     return networks.terms(x[None], y[None], noise)["bound"].item()
 
 
-apart = {n: abs(bound(CSG(samples=n)) - bound(CSGInd(samples=n))) for n in (0, SAMPLES)}
+apart = {n: abs(bound(CSG(samples=n)) - bound(CSGInd(samples=n))) for n in (0, csg_paper.SAMPLES)}
 
 # %% tags=["hide-input"]
-say(f"""At the mean, the two bounds are {apart[0]:.1g} nats apart. With {SAMPLES} draws they are
-    {apart[SAMPLES]:.1f} apart.""")
+say(f"""At the mean, the two bounds are {apart[0]:.1g} nats apart. With {csg_paper.SAMPLES} draws they are
+    {apart[csg_paper.SAMPLES]:.1f} apart.""")
 alike_runs = pick(curves, split="unshifted", method=["csg", "csg-ind"])
 alike_runs = alike_runs.pivot(index=["epoch", "seed"], columns="method", values="value").dropna()
 if alike_runs.shape[1] == 2 and len(alike_runs):
@@ -578,7 +599,7 @@ def show_follow_up(study: str, points: int, heading: str, alt: str) -> pd.DataFr
 
 tested = show_follow_up(
     "mnist_mismatch",
-    LAST_MEASUREMENTS,
+    csg_paper.LAST_MEASUREMENTS,
     "Change",
     "A panel for each change, with accuracy against the epoch, before and after it.",
 )
@@ -626,7 +647,7 @@ for gap in leads(at_end, {"csg-ind": ["csg"]}).to_dict("records"):
 say_what_is_missing("mnist_weights")
 swept = pick(stored_curves("mnist_weights"), split="unshifted")
 if len(swept):
-    own = {method.name: method.adaptation_weight for method in (*ALIGNING, CSGDA())}
+    own = {method.name: method.adaptation_weight for method in (*csg_paper.ALIGNING, CSGDA())}
     same = {name: list(set(swept[name])) for name in ("method", "seed")}
     ends = pick(pd.concat([swept, pick(main, **same)]), epoch=swept["epoch"].max())
     ends["weight"] = [float(run.variant or own[run.method]) for run in ends.itertuples()]
@@ -1078,12 +1099,16 @@ assert on_centred < 0.5
 assert lowest > 0.99 and called_one["ce", 0, 5] > 0.5 > called_one["ce", 1, -5]
 
 # The test prior cancels at the mean, and only there.
-assert apart[0] < 1e-6 < 0.01 < apart[SAMPLES]
+assert apart[0] < 1e-6 < 0.01 < apart[csg_paper.SAMPLES]
 
 # A stored result is the mean of its curve's last four scores, so the oracle never loses.
 run = ["method", "split", "seed"]
 tails = (
-    curves.sort_values("epoch").groupby(run).tail(LAST_MEASUREMENTS).groupby(run)["value"].mean()
+    curves.sort_values("epoch")
+    .groupby(run)
+    .tail(csg_paper.LAST_MEASUREMENTS)
+    .groupby(run)["value"]
+    .mean()
 )
 reported = rows.set_index(run)["value"].reindex(tails.index)
 assert np.allclose(tails.astype(float), reported.astype(float))

@@ -46,23 +46,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cari_lib import Run, evaluate, load_reported, load_results, train
-from cari_lib.book import begin_chapter, say, show_figure, show_source, show_table
-from cari_lib.book.claims.photographs import RANKINGS, ranking_claim
-from cari_lib.book.comparisons import count_signs, export_as_text, listed, show_and_export
-from cari_lib.book.experiments import prepare_output, remake_studies, write_results
-from cari_lib.book.photograph_runs import (
-    FINETUNING,
-    PICTURED,
-    as_features,
-    compare,
-    compare_finetuned,
-    explain,
-    first_of_each_class,
-    frozen_schedule,
-    pick_methods,
-)
-from cari_lib.book.photographs import (
+from cari_book.photographs.explanations import lime_weights
+from cari_book.photographs.rankings import RANKINGS, ranking_claim
+from cari_book.photographs.results import (
     MEAN,
     NAMES,
     TASK_NAMES,
@@ -76,37 +62,69 @@ from cari_lib.book.photographs import (
     published_table,
     with_mean,
 )
-from cari_lib.book.tables import in_words, method_name, pick, with_interval
-from cari_lib.datasets import is_at_hand
-from cari_lib.datasets.features import features_of
-from cari_lib.datasets.images import SIDE, require_readable
-from cari_lib.datasets.photographs import DEFAULT_TASKS, FOLDER, TASKS, open_split
-from cari_lib.datasets.styled_digits import draw_digits
+from cari_book.photographs.runs import (
+    FINETUNING,
+    PICTURED,
+    as_features,
+    compare_finetuned,
+    compare_frozen,
+    explain,
+    first_of_each_class,
+    frozen_schedule,
+    pick_methods,
+)
+from cari_book.photographs.styled_digits import draw_digits
+from cari_lib import Run, evaluate, load_reported, load_results, train
+from cari_lib.book import (
+    begin_chapter,
+    check_choice,
+    check_count,
+    count_signs,
+    export_as_text,
+    in_words,
+    listed,
+    method_name,
+    pick,
+    prepare_output,
+    remake_studies,
+    resolve_device,
+    say,
+    show_and_export,
+    show_figure,
+    show_source,
+    show_table,
+    with_interval,
+    write_results,
+)
+from cari_lib.datasets import IMAGE_SIDE, features_of, is_at_hand, photographs, require_readable
 from cari_lib.escaping import for_markdown
-from cari_lib.explanations import lime_weights
 from cari_lib.finetuning import image_networks
-from cari_lib.helpers.checks import check_choice, check_count
-from cari_lib.helpers.devices import resolve_device
-from cari_lib.studies import paired_difference
-from cari_lib.studies.photographs import CHAPTER_STUDIES, HEAVIER, heads, heavier
-from cari_lib.studies.results import headline_rows, load_records
-from cari_lib.studies.runner import describe_failures
+from cari_lib.studies import describe_failures, headline_rows, load_records, paired_difference
+from cari_lib.studies import photographs as photograph_study
 
 profile = begin_chapter(profile)
 quick = profile == "quick"
-check_choice("data set", dataset, (None, *TASKS, "digits"))
+check_choice("data set", dataset, (None, *photographs.TASKS, "digits"))
 check_choice("value of finetune", finetune, (False, True))
 check_choice("value of fresh", fresh, (False, True))
 if dataset and data_path is not None:
     raise ValueError("give either dataset or data_path, not both")
-asked = FOLDER if data_path is not None else dataset if dataset in TASKS else None
+asked = (
+    photographs.FOLDER
+    if data_path is not None
+    else dataset
+    if dataset in photographs.TASKS
+    else None
+)
 if not asked and (finetune or methods is not None or epochs is not None):
     raise ValueError("finetune, methods and epochs need photographs: give dataset or data_path")
 source = asked or ("pacs" if dataset is None and is_at_hand("pacs") else None)
-task = DEFAULT_TASKS.get(source) if target is None else str(target)
+task = photographs.DEFAULT_TASKS.get(source) if target is None else str(target)
 
 costly = finetune or source == "pacs"
-chosen = pick_methods(methods, PICTURED[:2] if not asked else PICTURED if costly else list(heads()))
+chosen = pick_methods(
+    methods, PICTURED[:2] if not asked else PICTURED if costly else list(photograph_study.heads())
+)
 digit_seeds = check_count("seeds", (2 if quick else 3) if seeds is None else seeds)
 photo_seeds = 1 if costly and seeds is None else digit_seeds
 samples = (24 if quick else 200) if lime_samples is None else lime_samples
@@ -118,7 +136,7 @@ output = prepare_output(output_dir)
 
 digits = draw_digits() if source or task is None else draw_digits(task)
 if source:  # a bad image, domain or class stops the run here
-    split_of = partial(open_split, source, task=task, path=str(data_path))
+    split_of = partial(photographs.open_split, source, task=task, path=str(data_path))
     split = split_of(0)
     if finetune:
         require_readable(split.album.pictures)
@@ -127,7 +145,9 @@ if source:  # a bad image, domain or class stops the run here
 
 if profile == "paper":
     how = {"device": device, "workers": workers, "scheduler": scheduler, "fresh": fresh}
-    remade = remake_studies(CHAPTER_STUDIES["11_photographs"], dataset, seeds, records_dir, **how)
+    remade = remake_studies(
+        photograph_study.CHAPTER_STUDIES["11_photographs"], dataset, seeds, records_dir, **how
+    )
     write_results(headline_rows(remade), output)
 
 HELD_OUT = {"split": "ood", "metric": "accuracy"}
@@ -225,7 +245,7 @@ def weight_of_mse(weight: float, inputs: int, std: float) -> float:
     return weight * inputs / (2 * std**2)
 
 
-csg = heads()["csg"]
+csg = photograph_study.heads()["csg"]
 on_images = weight_of_mse(1e-7, 3 * 224**2, 0.3)
 copied = weight_of_mse(1e-7, 2048, 0.3)
 carried = weight_of_mse(csg.generative_weight, 2048, csg.input_std)
@@ -293,8 +313,8 @@ show_figure(
 # `heads` gives the poster's nine methods, and [the autoencoder](#mnist-baselines). Here their input is the 768 pixel values. Methods with the same seed share a split and start from the same encoder.
 
 # %%
-small = heads(768, learning_rate=1e-3, max_epochs=1 if quick else 15)
-drawn = compare(list(small.values()), digits.dataset, digits.target, digit_seeds, where)
+small = photograph_study.heads(768, learning_rate=1e-3, max_epochs=1 if quick else 15)
+drawn = compare_frozen(list(small.values()), digits.dataset, digits.target, digit_seeds, where)
 on_digits = pick(drawn.rows, **HELD_OUT)
 
 # %% tags=["hide-input"]
@@ -455,7 +475,7 @@ if len(heavy):
     )
     show_and_export(
         difference_table(gaps, "pacs"),
-        f"""Differences in held-out accuracy on PACS, with {HEAVIER} times the weights. Over the
+        f"""Differences in held-out accuracy on PACS, with {photograph_study.HEAVIER} times the weights. Over the
         four tasks, {findings}. Clear differences are bold. {REMAKE}""",
         output / "pacs_heavier",
     )
@@ -551,13 +571,13 @@ show_explanations(explained, list(PICTURED), list("0123456789"), "held-out digit
 # With `-p dataset pacs -p target cartoon` in their place, the same cells run on PACS. With no parameters they hold out its sketches, if its features are at hand. Features are extracted once, and kept in your cache. The scores go to `results.csv`, and [the manual](../docs/photographs.md) has the details.
 
 # %%
-side = 32 if quick else SIDE
+side = 32 if quick else IMAGE_SIDE
 if source and finetune:
-    settings = heads(3 * side**2, **FINETUNING | length)
+    settings = photograph_study.heads(3 * side**2, **FINETUNING | length)
     run, load = partial(compare_finetuned, side=side), split_of
 elif source:
-    settings = heads(**frozen_schedule(split) | length)
-    run, load = compare, lambda seed: split_of(seed).frozen()
+    settings = photograph_study.heads(**frozen_schedule(split) | length)
+    run, load = compare_frozen, lambda seed: split_of(seed).frozen()
 if source:
     own = run([settings[name] for name in chosen], load, task, photo_seeds, device=where)
 
@@ -565,7 +585,7 @@ if source:
 if not source:
     say("**This page was run without photographs, so it trained on the drawn digits alone.**")
 else:
-    if profile != "paper" or source == FOLDER:
+    if profile != "paper" or source == photographs.FOLDER:
         write_results(own.rows, output)
     for warning in split.warnings():
         say(f"**Warning.** {for_markdown(warning)}")
@@ -588,7 +608,7 @@ if asked and own.models:
     on_photographs = [
         explain(
             [own.models[name] for name in names],
-            split.album.pictures[place].pixels(side if finetune else SIDE),
+            split.album.pictures[place].pixels(side if finetune else IMAGE_SIDE),
             labels_of[place],
             samples,
             **as_rows,
@@ -895,7 +915,7 @@ with Check("ex-photo-placebo") as check:
 
 # %% tags=["solution"]
 data, factors = digits.dataset(0), [1, 10, 100, 1000, 10_000]
-runs = [Run(heavier(small["csg-ind"], factor), data) for factor in factors]
+runs = [Run(photograph_study.heavier(small["csg-ind"], factor), data) for factor in factors]
 sweep = pd.DataFrame(
     {
         "Factor": f"{factor:,}",

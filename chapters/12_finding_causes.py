@@ -43,9 +43,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from cari_lib import CausalClassifier, find_parents
-from cari_lib.book import begin_chapter, say, show_figure, show_source, show_table, verdict
-from cari_lib.book.causes import (
+from cari_book.finding_causes import (
     TASK_NAMES,
     against_base,
     beside_base,
@@ -60,19 +58,33 @@ from cari_lib.book.causes import (
     winners,
     winners_table,
 )
-from cari_lib.book.comparisons import listed, show_and_export
-from cari_lib.book.experiments import prepare_output, remake_studies, write_results
+from cari_lib import CausalClassifier, find_parents
+from cari_lib.book import (
+    begin_chapter,
+    check_choice,
+    check_count,
+    in_words,
+    listed,
+    pick,
+    prepare_output,
+    remake_studies,
+    say,
+    show_and_export,
+    show_figure,
+    show_source,
+    show_table,
+    verdict,
+    with_interval,
+    write_results,
+)
 from cari_lib.book.style import GREY, INK, RED
-from cari_lib.book.tables import in_words, pick, with_interval
-from cari_lib.datasets import Rows, is_at_hand
-from cari_lib.datasets.worlds import World
+from cari_lib.datasets import Rows, World, is_at_hand
 from cari_lib.discovery import simulation
 from cari_lib.footprint import find_footprint
-from cari_lib.helpers.checks import check_choice, check_count
 from cari_lib.methods.causal import ContrastNetworks
 from cari_lib.scm import SCM, Mechanism
+from cari_lib.studies import causes as cause_study
 from cari_lib.studies import choose, export_table, paired_difference, run_study, to_frame
-from cari_lib.studies.causes import STUDIES, compare
 
 profile = begin_chapter(profile)
 quick = profile == "quick"
@@ -86,9 +98,11 @@ how = {"device": device, "workers": workers, "scheduler": scheduler}
 ROWS, TRAINING = 10_000, {"device": device} | ({"max_steps": 80} if quick else {})
 
 if profile == "paper":
-    remade = remake_studies(list(STUDIES), dataset, seeds, records_dir, fresh=fresh, **how)
+    remade = remake_studies(
+        list(cause_study.STUDIES), dataset, seeds, records_dir, fresh=fresh, **how
+    )
     write_results(to_frame(choose(r for records in remade.values() for r in records)), output)
-stored = {study: load_study(study, records_dir) for study in STUDIES}
+stored = {study: load_study(study, records_dir) for study in cause_study.STUDIES}
 REMAKE = "From stored records, which `make reproduce CHAPTER=12_finding_causes` remakes."
 
 
@@ -494,8 +508,10 @@ show_source(ContrastNetworks.odds_of_observed, ContrastNetworks.objective)
 # %% tags=["hide-input"]
 def show_study(study: str) -> None:
     rows, _ = stored[study]
-    (name,) = STUDIES[study].seeds
-    planned = {(t.options["task"], t.method.name) for t in STUDIES[study].trials(name, 1)}
+    (name,) = cause_study.STUDIES[study].seeds
+    planned = {
+        (t.options["task"], t.method.name) for t in cause_study.STUDIES[study].trials(name, 1)
+    }
     if missing := planned - set(zip(rows["task"], rows["method"], strict=True)):
         say(f"**Not measured:** {len(missing)} of this study's {len(planned)} worlds and methods.")
     if against_base(rows, "ood").empty:
@@ -636,7 +652,7 @@ if len(chosen):
 # %%
 trials = [
     replace(trial, method=replace(trial.method, max_epochs=2)) if quick else trial
-    for trial in compare([EXAMPLES[example]], example, example_seeds)
+    for trial in cause_study.compare([EXAMPLES[example]], example, example_seeds)
     if trial.method.name in ("base", "causal", "oracle") and trial.method.learning_rate == 0.01
 ]
 live = to_frame(run_study(trials, **how))

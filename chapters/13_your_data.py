@@ -71,6 +71,15 @@ from sklearn.compose import make_column_transformer
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 from sklearn.pipeline import make_pipeline
 
+from cari_book.your_data import (
+    beside_rivals,
+    message_text,
+    show_attacks,
+    show_differences,
+    show_parents,
+    show_scores,
+    show_warnings,
+)
 from cari_lib import (
     Base,
     CaRIClassifier,
@@ -82,20 +91,16 @@ from cari_lib import (
     register_dataset,
     register_loss,
 )
-from cari_lib.book import begin_chapter, say, show_table
-from cari_lib.book.experiments import prepare_output
-from cari_lib.book.reports import (
-    compare,
-    message_text,
-    show_attacks,
-    show_differences,
-    show_parents,
-    show_scores,
-    show_warnings,
+from cari_lib.book import (
+    begin_chapter,
+    check_choice,
+    check_count,
+    prepare_output,
+    resolve_device,
+    say,
+    show_table,
 )
 from cari_lib.escaping import for_markdown
-from cari_lib.helpers.checks import check_choice, check_count
-from cari_lib.helpers.devices import resolve_device
 from cari_lib.studies import grid, read_records, run_study
 
 profile = begin_chapter(profile)
@@ -371,8 +376,8 @@ trial = make_report(clinics, "Outcome", "Clinic", methods=["base", Matching], **
 
 # %% tags=["hide-input"]
 show_scores(trial, tables=["environments"])
-say(f"""{compare(trial, "matching", ["base", "logistic"], "iid")}
-    {compare(trial, "matching", ["base", "logistic"], "ood")} That is from {budget["seeds"]} seeds
+say(f"""{beside_rivals(trial, "matching", ["base", "logistic"], "iid")}
+    {beside_rivals(trial, "matching", ["base", "logistic"], "ood")} That is from {budget["seeds"]} seeds
     and one untuned weight, with `max_epochs={budget["max_epochs"]}`.""")
 
 # %% [markdown]

@@ -27,19 +27,27 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from cari_book.scorecard import cari_experiments, cari_theory, csg_theory
+from cari_book.scorecard.brackets import bracket_claims
+from cari_book.scorecard.causes import cause_claims
+from cari_book.scorecard.discovery import discovery_claims
+from cari_book.scorecard.photographs import photograph_claims
+from cari_book.scorecard.shifted_mnist import shifted_mnist_claims
+from cari_book.scorecard.verdicts import VERDICTS, for_export, for_page, tally
+from cari_book.shifted_mnist.tables import seed_counts
 from cari_lib import load_results
-from cari_lib.book import begin_chapter, say, show_figure, show_table
-from cari_lib.book.claims import cari_experiments, cari_theory, csg_theory
-from cari_lib.book.claims.brackets import bracket_claims
-from cari_lib.book.claims.causes import cause_claims
-from cari_lib.book.claims.claim import VERDICTS, Claim, for_export, for_page, tally
-from cari_lib.book.claims.discovery import discovery_claims
-from cari_lib.book.claims.photographs import photograph_claims
-from cari_lib.book.claims.shifted_mnist import shifted_mnist_claims
-from cari_lib.book.digit_tables import seed_counts
-from cari_lib.book.experiments import prepare_output
+from cari_lib.book import (
+    DATASET_NAMES,
+    Claim,
+    begin_chapter,
+    pick,
+    prepare_output,
+    say,
+    show_figure,
+    show_table,
+    with_interval,
+)
 from cari_lib.book.style import BLUE, GREY, INK, RED, SKY
-from cari_lib.book.tables import DATASET_NAMES, pick, with_interval
 from cari_lib.studies import export_table, paired_difference
 
 profile = begin_chapter(profile)
@@ -224,8 +232,7 @@ show_claims(additions, f"{REMAKE} The last two are computed on this page.")
 import numpy as np
 from scipy import stats
 
-from cari_lib.book import Check, exercise_rng, say
-from cari_lib.book.claims.claim import Claim
+from cari_lib.book import Check, Claim, exercise_rng, say
 
 rng = exercise_rng(exercise_seed, "ex-score-luck")
 checks, confidence = int(rng.integers(5, 21)), int(rng.integers(75, 96)) / 100
@@ -297,8 +304,7 @@ with Check("ex-score-luck") as check:
 import numpy as np
 from scipy import stats
 
-from cari_lib.book import Check, exercise_rng, say
-from cari_lib.book.claims.claim import Claim
+from cari_lib.book import Check, Claim, exercise_rng, say
 
 
 def draw_scores(rng: np.random.Generator, checks: int, seeds: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cari_lib.book.causes import beside_base, gap_closed, winners, winners_table
-from cari_lib.book.claims.causes import cause_claims
+from cari_book.finding_causes import beside_base, gap_closed, winners, winners_table
+from cari_book.scorecard.causes import cause_claims
 
 LUCK = np.array([0.01, -0.01, 0.02, -0.02])
 

@@ -3,19 +3,16 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from cari_book.benchmarks.protocols import SCORES, Protocol, rescore, under_all_protocols
+from cari_book.benchmarks.tables import cari_minus, search_choices, search_runs, spread_table
 from cari_lib.book.comparisons import (
     by_condition,
-    cari_minus,
     count_signs,
     leaders,
     published_as_scored,
-    search_choices,
-    search_runs,
     show_and_export,
-    spread_table,
     standing,
 )
-from cari_lib.book.protocols import SCORES, Protocol, rescore, under_all_protocols
 from cari_lib.book.tables import pick
 
 SCORES_OF = {"cari": [0.70, 0.62, 0.66], "r-cvae": [0.68, 0.61, 0.645]}

@@ -1,7 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from cari_lib.book.reports import message_text
+from cari_book.your_data import message_text
 
 
 @pytest.mark.parametrize(

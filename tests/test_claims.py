@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cari_lib.book.claims import cari_experiments
-from cari_lib.book.claims.cari_experiments import compare, published_level, variance_sign
-from cari_lib.book.claims.claim import Claim, for_export, for_page, tally
+from cari_book.scorecard import cari_experiments
+from cari_book.scorecard.cari_experiments import beats, published_level, variance_sign
+from cari_book.scorecard.verdicts import for_export, for_page, tally
+from cari_lib.book.claim import Claim
 from cari_lib.studies.reported import load_reported
 
 
@@ -46,7 +47,7 @@ def test_a_comparison_is_paired_and_signed():
     }
     rows = pd.DataFrame(values).rename_axis("seed").reset_index().melt("seed", var_name="method")
     rivals = [{"method": name} for name in ("base", "ib", "r-cvae")]
-    claim = compare("", "", "", rows.assign(dataset="coat"), {"method": "cari"}, rivals)
+    claim = beats("", "", "", rows.assign(dataset="coat"), {"method": "cari"}, rivals)
     assert claim.signs == [1, -1, 0] and claim.figure.startswith("Coat +0.010")
 
 

@@ -7,9 +7,9 @@ import torch
 from scipy.special import entr, expit
 from test_chapters import papermill, prose
 
+from cari_book.csg import generative_model, mean_gap, rule_of, tilt, train_together
+from cari_book.scorecard import csg_theory
 from cari_lib import CE, CSG, Run, evaluate, train
-from cari_lib.book.claims import csg_theory
-from cari_lib.book.csg_world import generative_model, mean_gap, rule_of, tilt, train_together
 from cari_lib.datasets import is_at_hand
 from cari_lib.datasets.files import find_file
 from cari_lib.datasets.gaussian_world import GaussianWorld

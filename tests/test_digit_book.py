@@ -9,9 +9,10 @@ import torch
 from scipy import ndimage, stats
 from small_problems import small
 
+from cari_book.scorecard import shifted_mnist as claims
+from cari_book.shifted_mnist import digits
+from cari_book.shifted_mnist import tables as digit_tables
 from cari_lib import CSG, Run, evaluate, train
-from cari_lib.book import digit_tables, digits
-from cari_lib.book.claims import shifted_mnist as claims
 from cari_lib.book.tables import pick
 from cari_lib.datasets.mnist import load_shifted_digits, shift_images
 from cari_lib.studies import csg_paper

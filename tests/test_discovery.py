@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+from cari_book.scorecard.discovery import discovery_claims
 from cari_lib import find_parents
-from cari_lib.book.claims.discovery import discovery_claims
 from cari_lib.discovery import tester
 from cari_lib.discovery.columns import categorical_column, numeric_column
 from cari_lib.discovery.independence import independence, thorough_independence

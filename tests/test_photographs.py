@@ -13,12 +13,13 @@ import pytest
 import torch
 from generated_images import tiny_backbone, use_tiny_backbone, write_tree
 
+from cari_book.photographs.explanations import lime_weights
+from cari_book.photographs.rankings import ranking_claim
+from cari_book.photographs.runs import compare_finetuned, pick_methods
+from cari_book.scorecard.photographs import photograph_claims
 from cari_lib import finetuning
-from cari_lib.book.claims.photographs import photograph_claims, ranking_claim
-from cari_lib.book.photograph_runs import compare_finetuned, pick_methods
 from cari_lib.datasets import Rows, Schema
 from cari_lib.datasets.photographs import TASKS, open_split
-from cari_lib.explanations import lime_weights
 from cari_lib.finetuning import augment, finetune, image_networks, score_images
 from cari_lib.studies import run_study
 from cari_lib.studies.baselines import Logistic

@@ -133,6 +133,7 @@ def test_an_installed_copy_trains_and_has_the_stored_results(tmp_path, source):
         package = f"git+{repository.as_uri()}"
     subprocess.run([*pip, "install", "--no-deps", "--target", site, package], check=True)
     assert not list(site.rglob("*.lock"))
+    assert (site / "cari_book" / "scorecard" / "verdicts.py").is_file()
     done = subprocess.run([sys.executable, "-c", USE], cwd=site, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     sizes = len(cari_lib.load_results()), len(cari_lib.load_reported()), 90

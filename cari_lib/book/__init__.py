@@ -1,17 +1,81 @@
 """What the chapters share: parameters, prose, tables and figures. Needs the `book` extra."""
 
+from cari_lib.book.claim import Claim, holds
+from cari_lib.book.comparisons import (
+    CONDITIONS,
+    by_condition,
+    count_signs,
+    difference_text,
+    export_as_text,
+    lay_out,
+    leaders,
+    listed,
+    published_as_scored,
+    show_and_export,
+    standing,
+)
 from cari_lib.book.display import say, show_figure, show_slider, show_source, show_table, verdict
 from cari_lib.book.exercises import Check, exercise_rng
+from cari_lib.book.experiments import pick_dataset, prepare_output, remake_studies, write_results
+from cari_lib.book.graphs import draw_graph
 from cari_lib.book.parameters import begin_chapter
+from cari_lib.book.tables import (
+    DATASET_NAMES,
+    METRIC_NAMES,
+    NORM_NAMES,
+    SPLIT_NAMES,
+    in_words,
+    method_name,
+    pick,
+    results_table,
+    with_interval,
+)
+from cari_lib.helpers.checks import check_choice, check_count, check_number
+from cari_lib.helpers.devices import resolve_device
+from cari_lib.studies.figures import draw_chance, draw_curves, draw_dots
 
 __all__ = [
+    "CONDITIONS",
     "Check",
+    "Claim",
+    "DATASET_NAMES",
+    "METRIC_NAMES",
+    "NORM_NAMES",
+    "SPLIT_NAMES",
     "begin_chapter",
+    "by_condition",
+    "check_choice",
+    "check_count",
+    "check_number",
+    "count_signs",
+    "difference_text",
+    "draw_chance",
+    "draw_curves",
+    "draw_dots",
+    "draw_graph",
     "exercise_rng",
+    "export_as_text",
+    "holds",
+    "in_words",
+    "lay_out",
+    "leaders",
+    "listed",
+    "method_name",
+    "pick",
+    "pick_dataset",
+    "prepare_output",
+    "published_as_scored",
+    "remake_studies",
+    "resolve_device",
+    "results_table",
     "say",
+    "show_and_export",
     "show_figure",
     "show_slider",
     "show_source",
     "show_table",
+    "standing",
     "verdict",
+    "with_interval",
+    "write_results",
 ]

@@ -7,21 +7,37 @@ from typing import Any
 
 from cari_lib.datasets import celeba, mnist, photographs, ratings, worlds
 from cari_lib.datasets.dataset import AdaptationDataset, Dataset, Rows, Schema
+from cari_lib.datasets.features import features_of
 from cari_lib.datasets.files import DamagedDataError, MissingDataError
+from cari_lib.datasets.gaussian_world import GaussianWorld
+from cari_lib.datasets.images import SIDE as IMAGE_SIDE
+from cari_lib.datasets.images import require_readable
+from cari_lib.datasets.mnist import load_shifted_digits, load_shifted_mnist, shift_images
 from cari_lib.datasets.source import Source, from_files
 from cari_lib.datasets.synthetic import load_synthetic
+from cari_lib.datasets.worlds import World
 from cari_lib.helpers.checks import check_choice, check_count
 
 __all__ = [
-    "DATASETS",
     "AdaptationDataset",
+    "DATASETS",
+    "IMAGE_SIDE",
     "DamagedDataError",
     "Dataset",
+    "GaussianWorld",
     "MissingDataError",
     "Rows",
     "Schema",
+    "World",
+    "features_of",
     "is_at_hand",
     "load_dataset",
+    "load_shifted_digits",
+    "load_shifted_mnist",
+    "load_synthetic",
+    "photographs",
+    "require_readable",
+    "shift_images",
 ]
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from cari_lib.helpers.checks import check_choice
 from cari_lib.helpers.paths import DATA_DIR
-from cari_lib.studies import read_records, to_frame
 from cari_lib.studies.cari_paper import RADIUS
 from cari_lib.studies.catalogue import STUDIES
-from cari_lib.studies.records import Record
+from cari_lib.studies.records import Record, read_records
+from cari_lib.studies.selection import to_frame
 
 __all__ = ["load_results"]
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cari_book.attacks import all_pairs, ranking_table, widths
+from cari_book.scorecard.brackets import bracket_claims
 from cari_lib import CE, Attack, Base, Run, evaluate, load_dataset, train
-from cari_lib.book.brackets import all_pairs, ranking_table, widths
-from cari_lib.book.claims.brackets import bracket_claims
 from cari_lib.datasets import is_at_hand
 from cari_lib.studies import Scoring, grid, run_study, to_frame
 from cari_lib.studies.brackets import COAT_ATTRIBUTES

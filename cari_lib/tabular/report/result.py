@@ -58,13 +58,13 @@ class Report:
 
     def plot_scores(self) -> "Figure":
         """Each method's AUC on each split. Figures need the `book` extra."""
-        from cari_lib.book.report_figures import plot_scores
+        from cari_lib.tabular.report.figures import plot_scores
 
         return plot_scores(summaries.clean_rows(self.results))
 
     def plot_attacks(self) -> "Figure":
         """Each network's balanced accuracy against the attack's radius."""
-        from cari_lib.book.report_figures import plot_attacks
+        from cari_lib.tabular.report.figures import plot_attacks
 
         if self.attacks.empty:
             raise ValueError("this report has no attacks; it needs a network and some radii")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cari_lib.book.claims.claim import Claim, holds
+from cari_lib.book import Claim, holds
 from cari_lib.theory import Encoders, bounds, enumerate_encoders, four_bit_model, mutual_information
 from cari_lib.theory.estimation import sample_estimates, uniform_entropy_bias
 

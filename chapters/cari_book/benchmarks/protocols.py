@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from cari_lib.book.tables import pick
+from cari_lib.book import pick
 
 RUN = ["dataset", "method", "seed"]
 SCORES = ("Clean “AUC”", "Attacked “AUC”", "Accuracy")

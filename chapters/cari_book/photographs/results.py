@@ -9,16 +9,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cari_lib.book.comparisons import difference_text, lay_out
-from cari_lib.book.figures import draw_dots
+from cari_book.photographs.styled_digits import STYLES, StyledDigits
+from cari_lib.book import difference_text, draw_dots, lay_out, method_name, pick, with_interval
 from cari_lib.book.style import in_order
-from cari_lib.book.tables import method_name, pick, with_interval
 from cari_lib.datasets.photographs import TASKS
-from cari_lib.datasets.styled_digits import STYLES, StyledDigits
 from cari_lib.studies import paired_difference, summarise
 
 if TYPE_CHECKING:
-    from cari_lib.book.photograph_runs import Explanation
+    from cari_book.photographs.runs import Explanation
 
 
 NAMES = {"pacs": "PACS", "imageclef": "ImageCLEF-DA"}

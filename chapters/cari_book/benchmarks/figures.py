@@ -9,10 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cari_lib.book.comparisons import CONDITIONS, by_condition
-from cari_lib.book.figures import draw_chance, draw_curves, draw_dots
+from cari_lib.book import (
+    CONDITIONS,
+    METRIC_NAMES,
+    NORM_NAMES,
+    by_condition,
+    draw_chance,
+    draw_curves,
+    draw_dots,
+    pick,
+)
 from cari_lib.book.style import BLUE, GREEN, GREY, INK, METHOD_STYLES, ORANGE, PURPLE, RED, SKY
-from cari_lib.book.tables import METRIC_NAMES, NORM_NAMES, pick
 
 SEED_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY)
 SMALLEST_SPREAD = 1e-4  # records round a smaller one to zero, which has no logarithm

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cari_lib.book.causes import TASK_NAMES, against_base, gap_closed, load_study
-from cari_lib.book.claims.claim import Claim
-from cari_lib.book.tables import pick, with_interval
+from cari_book.finding_causes import TASK_NAMES, against_base, gap_closed, load_study
+from cari_lib.book import Claim, pick, with_interval
 from cari_lib.studies import paired_difference
 
 PAGE = "12_finding_causes.ipynb"

@@ -1,13 +1,58 @@
 """Result rows as figures: means with 95% intervals, in each method's own colour and marker."""
 
+import zlib
+from collections.abc import Iterable
 from itertools import product
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cari_lib.book.style import GREY, METHOD_STYLES, in_order
 from cari_lib.escaping import for_figure
-from cari_lib.studies import summarise
+from cari_lib.studies.statistics import summarise
+
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PURPLE, SKY, GREY, INK = "#CC79A7", "#56B4E9", "#8A8A8A", "#222222"
+
+
+class _Styles(dict[str, tuple[str, str, str]]):
+    def __missing__(self, name: str) -> tuple[str, str, str]:
+        """A user's method goes by its own name, in colours that the others leave free."""
+        number = zlib.crc32(name.encode())
+        return name, ("#882255", "#332288", "#999933", "#44AA99")[number % 4], "*hHp8"[number % 5]
+
+
+# Each method keeps its name, colour and marker throughout the book.
+METHOD_STYLES = _Styles({
+    "majority": ("Majority class", GREY, "x"),
+    "logistic": ("Logistic regression", GREY, "P"),
+    "boosting": ("Gradient boosting", GREY, "X"),
+    "base": ("Base", INK, "s"),
+    "ib": ("IB", GREEN, "^"),
+    "r-cvae": ("r-CVAE", ORANGE, "D"),
+    "cari": ("CaRI", BLUE, "o"),
+    "ce": ("CE", INK, "s"),
+    "cnbb": ("CNBB", ORANGE, "D"),
+    "autoencoder": ("Autoencoder", GREEN, "^"),
+    "csg": ("CSG", BLUE, "o"),
+    "csg-ind": ("CSG-ind", SKY, "v"),
+    "dann": ("DANN", ORANGE, "<"),
+    "dan": ("DAN", GREEN, ">"),
+    "cdan": ("CDAN", PURPLE, "d"),
+    "mdd": ("MDD", INK, "p"),
+    "csg-da": ("CSG-DA", RED, "o"),
+    "irm": ("IRM", ORANGE, "<"),
+    "v-rex": ("V-REx", PURPLE, ">"),
+    "group-dro": ("GroupDRO", GREEN, "d"),
+    "causal": ("Causal", RED, "o"),
+    "contrast": ("Contrast", RED, "v"),
+    "oracle": ("Oracle", GREY, "*"),
+})  # fmt: skip
+
+
+def in_order(methods: Iterable[str]) -> list[str]:
+    """The distinct names, in the book's order, with users' own methods last."""
+    given = dict.fromkeys(methods)
+    return [name for name in {**METHOD_STYLES, **given} if name in given]
 
 
 def draw_dots(ax: Axes, rows: pd.DataFrame, like: pd.DataFrame | None = None) -> None:

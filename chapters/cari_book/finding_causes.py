@@ -8,10 +8,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cari_lib.book.comparisons import difference_text, lay_out, listed
-from cari_lib.book.figures import draw_chance
+from cari_lib.book import (
+    difference_text,
+    draw_chance,
+    in_words,
+    lay_out,
+    listed,
+    method_name,
+    pick,
+    with_interval,
+)
 from cari_lib.book.style import BLUE, INK, METHOD_STYLES, ORANGE, RED, in_order
-from cari_lib.book.tables import in_words, method_name, pick, with_interval
 from cari_lib.studies import choose, paired_difference, summarise, to_frame
 from cari_lib.studies.results import load_records
 from cari_lib.tabular.reading.names import counted

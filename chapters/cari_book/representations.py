@@ -8,11 +8,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cari_lib.book.comparisons import difference_text, listed
-from cari_lib.book.display import say, show_table, verdict
-from cari_lib.book.figures import draw_chance, draw_curves
+from cari_lib.book import (
+    DATASET_NAMES,
+    difference_text,
+    draw_chance,
+    draw_curves,
+    listed,
+    method_name,
+    pick,
+    say,
+    show_table,
+    verdict,
+    with_interval,
+)
 from cari_lib.book.style import GREY, METHOD_STYLES, PURPLE, RED
-from cari_lib.book.tables import DATASET_NAMES, method_name, pick, with_interval
 from cari_lib.studies import export_table, summarise
 
 TRUE_CAUSE, UNTRAINED = "the true cause", "an untrained encoder"

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from cari_lib.book.claims.claim import Claim, holds
+from cari_lib.book import Claim, holds
 from cari_lib.theory.csg_gaussian import GaussianCSG, unit_covariance
 from cari_lib.theory.csg_objective import DiscreteCSG
 from cari_lib.theory.csg_shift import PriorShift, scalar_shift

@@ -4,8 +4,8 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cari_lib.book.figures import draw_chance, draw_curves, draw_dots
 from cari_lib.escaping import for_figure
+from cari_lib.studies.figures import draw_chance, draw_curves, draw_dots
 from cari_lib.tabular.report.layout import SPLITS
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from cari_lib.book.brackets import Side, load_brackets, worst_case_gap
-from cari_lib.book.claims.cari_experiments import CARI, RIVALS, compare
-from cari_lib.book.claims.claim import Claim
-from cari_lib.book.tables import pick
+from cari_book.attacks import Side, load_brackets, worst_case_gap
+from cari_book.scorecard.cari_experiments import CARI, RIVALS, beats
+from cari_lib.book import Claim, pick
 
 PAGE = "03_attacks.ipynb"
 
@@ -19,7 +18,7 @@ def _proven(
 ) -> Claim:
     """The figure is in attacked AUC, but a check counts only if the two brackets lie apart."""
     test += ", with certificates"
-    claim = compare(statement, PAGE, test, pick(rows, metric="adv_auc"), first, seconds, [cell])
+    claim = beats(statement, PAGE, test, pick(rows, metric="adv_auc"), first, seconds, [cell])
     if rows.empty:
         return claim
     gaps = pd.concat(worst_case_gap(rows, first, second, ["dataset", cell]) for second in seconds)

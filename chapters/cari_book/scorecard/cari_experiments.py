@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cari_lib.book.claims.claim import Claim
-from cari_lib.book.tables import DATASET_NAMES, pick, with_interval
+from cari_lib.book import DATASET_NAMES, Claim, pick, with_interval
 from cari_lib.studies import paired_difference, summarise
 from cari_lib.studies.reported import load_reported
 from cari_lib.studies.results import load_results
@@ -21,7 +20,7 @@ CARI = {"method": "cari"}
 Side = Mapping[str, object]
 
 
-def compare(
+def beats(
     statement: str,
     page: str,
     test: str,
@@ -63,48 +62,48 @@ def prediction_claims(folder: str | Path | None = None) -> list[Claim]:
     ablations = pick(load_results("ablations", folder), dataset=RATINGS, split="ood")
     standard, robust = {"mode": "standard"}, {"mode": "robust"}
     return [
-        compare(
+        beats(
             "CaRI predicts best out of distribution (Tables 1 and 2)", BENCHMARKS,
             "AUC, less each baseline's, in both modes",
             pick(clean, split="ood"), CARI, _methods(*RIVALS), ["mode"],
         ),
-        compare(
+        beats(
             "CaRI predicts best in distribution (Tables 1 and 2)", BENCHMARKS,
             "AUC, less each baseline's, in both modes",
             pick(clean, split="iid"), CARI, _methods(*RIVALS), ["mode"],
         ),
-        compare(
+        beats(
             "Trained without attacks, CaRI resists them best (section 7.5)", BENCHMARKS,
             "attacked OOD AUC, less each baseline's, in both norms",
             pick(attacked, **standard), CARI, _methods(*RIVALS), ["norm"],
         ),
-        compare(
+        beats(
             "Trained against attacks, CaRI resists them best (section 7.5)", BENCHMARKS,
             "attacked OOD AUC, less each baseline's, in both norms",
             pick(attacked, **robust), CARI, _methods(*RIVALS), ["norm"],
         ),
-        compare(
+        beats(
             "Robust training makes CaRI more robust (section 7.5)", BENCHMARKS,
             "attacked OOD AUC, robust less standard, in both norms",
             pick(attacked, **CARI), robust, [standard], ["norm"],
         ),
-        compare(
+        beats(
             "Robust training spoils Base (section 7.5)", BENCHMARKS,
             "clean OOD AUC, standard less robust, in both norms",
             pick(ood, method="base", metric="auc"), standard, [robust], ["norm"],
         ),
-        compare(
+        beats(
             "The negative term helps (section 7.5)", BENCHMARKS,
             "clean and attacked OOD AUC, less that without the term, in both modes",
             pick(ablations, metric=["auc", "adv_auc"]), {"variant": "full"},
             [{"variant": "no negative term"}], ["mode", "metric"],
         ),
-        compare(
+        beats(
             "CaRI beats Base at every radius (Figure 4)", BENCHMARKS,
             "attacked OOD AUC, less Base's, at five radii in both norms",
             radius, CARI, _methods("base"), ["norm", "beta"],
         ),
-        compare(
+        beats(
             "CaRI beats r-CVAE at larger radii (Figure 4)", BENCHMARKS,
             "attacked OOD AUC, less r-CVAE's, from radius 0.3 in both norms",
             radius[radius["beta"] >= 0.3], CARI, _methods("r-cvae"), ["norm", "beta"],
@@ -138,24 +137,24 @@ def representation_claims(folder: str | Path | None = None) -> list[Claim]:
     held, with_parents = pick(simulator, split="iid"), {"metric": "dcor_pa"}
     others: list[Side] = [{"metric": "dcor_nd"}, {"metric": "dcor_dc"}]
     cells = ["mode", "beta"]
-    cut_loose = compare(
+    cut_loose = beats(
         "CaRI's code holds the causes alone (section 7.6)", REPRESENTATIONS,
         "AUC with the effects cut loose, less AUC before; a clear fall counts against",
         pick(simulator, metric="auc", **CARI), {"split": "ood"}, [{"split": "iid"}], cells,
     )  # fmt: skip
     return [
-        compare(
+        beats(
             "CaRI's code is closer to the parents than Base's (Figures 2, 5 and 6)",
             REPRESENTATIONS, "distance correlation, less Base's, at five levels in both modes",
             pick(held, **with_parents), CARI, _methods("base"), cells,
         ),
-        compare(
+        beats(
             "CaRI's code is closer to the parents than to the other factors (Figure 2)",
             REPRESENTATIONS, "distance correlation with pa, less that with nd and with dc",
             pick(held, **CARI), with_parents, others, cells,
         ),
         steadier(pick(held, **with_parents), cells),
-        compare(
+        beats(
             "On CelebA it ends closer to the parents than Base's (Figure 8)", REPRESENTATIONS,
             "distance correlation, less Base's, at five radii",
             pick(faces, **with_parents), CARI, _methods("base"), ["beta"],

@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from cari_lib.book.comparisons import difference_text
+from cari_lib.book import difference_text, method_name, pick, with_interval
 from cari_lib.book.style import in_order
-from cari_lib.book.tables import method_name, pick, with_interval
 from cari_lib.studies import paired_difference, summarise
 from cari_lib.studies.reported import load_reported
 

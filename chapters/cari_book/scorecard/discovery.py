@@ -2,7 +2,7 @@
 
 from scipy.stats import binomtest
 
-from cari_lib.book.claims.claim import Claim, holds
+from cari_lib.book import Claim, holds
 from cari_lib.discovery.simulation import MECHANISMS, measure, simulate, simulate_twin
 
 PAGE = "12_finding_causes.ipynb"

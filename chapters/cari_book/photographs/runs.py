@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from cari_book.photographs.explanations import find_patches, lime_weights
 from cari_lib.datasets import Dataset, backbone
 from cari_lib.datasets.albums import FeatureDataset, Split
-from cari_lib.explanations import find_patches, lime_weights
 from cari_lib.finetuning import finetune, score_images
 from cari_lib.helpers.checks import check_choice
 from cari_lib.helpers.devices import resolve_device
@@ -87,7 +87,7 @@ def _frame(rows: list[tuple[Any, ...]], variant: str = "") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*CELL, "value"]).assign(variant=variant)
 
 
-def compare(
+def compare_frozen(
     methods: Sequence[CE], load: Callable[[int], Dataset], task: str, seeds: int, device: str
 ) -> Outcome:
     """Train the methods and the trivial baselines on each seed's rows, and score the last epoch."""

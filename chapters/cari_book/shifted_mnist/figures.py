@@ -9,11 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cari_lib.book.digit_tables import SPLIT_TITLES, poster_rows
-from cari_lib.book.digits import PLACES, ink_by_column
-from cari_lib.book.figures import draw_chance, draw_dots
+from cari_book.shifted_mnist.digits import PLACES, ink_by_column
+from cari_book.shifted_mnist.tables import SPLIT_TITLES, poster_rows
+from cari_lib.book import draw_chance, draw_dots, method_name, pick
 from cari_lib.book.style import BLUE, GREY, METHOD_STYLES, ORANGE, RED, in_order
-from cari_lib.book.tables import method_name, pick
 from cari_lib.datasets import Rows
 from cari_lib.datasets.mnist import SIDE
 

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from cari_lib.book.comparisons import listed
-from cari_lib.book.display import say, show_figure
-from cari_lib.book.tables import in_words, method_name
+from cari_lib.book import in_words, listed, method_name, say, show_figure
 from cari_lib.escaping import for_markdown
 from cari_lib.tabular.report import Report, layout
 
@@ -58,11 +56,11 @@ def show_differences(report: Report) -> None:
         say("One seed gives no interval, so this run supports no claim of a difference.")
         return
     rivals = ["base", "logistic", "boosting"]
-    if words := " ".join(compare(report, "cari", rivals, s) for s in layout.SPLITS).strip():
+    if words := " ".join(beside_rivals(report, "cari", rivals, s) for s in layout.SPLITS).strip():
         say(words)
 
 
-def compare(report: Report, method: str, rivals: Sequence[str], split: str) -> str:
+def beside_rivals(report: Report, method: str, rivals: Sequence[str], split: str) -> str:
     """A sentence on the method's AUC beside its rivals', or nothing if it has no such interval."""
     gaps = report.differences.query("metric == 'auc' and task == '' and seeds > 1")
     gaps = gaps[(gaps["method"] == method) & (gaps["split"] == split) & gaps["rival"].isin(rivals)]

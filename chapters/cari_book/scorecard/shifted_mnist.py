@@ -5,10 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cari_lib.book.claims.claim import Claim, holds
-from cari_lib.book.comparisons import listed
-from cari_lib.book.digit_tables import SPLIT_TITLES, beside_poster, leads
-from cari_lib.book.tables import method_name, pick, with_interval
+from cari_book.shifted_mnist.tables import SPLIT_TITLES, beside_poster, leads
+from cari_lib.book import Claim, holds, listed, method_name, pick, with_interval
 from cari_lib.studies import summarise
 from cari_lib.studies.results import load_results
 

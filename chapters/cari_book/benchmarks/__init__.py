@@ -1,0 +1,1 @@
+"""What the chapter on CaRI's benchmarks needs beyond the library."""

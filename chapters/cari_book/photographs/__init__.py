@@ -1,0 +1,1 @@
+"""What the chapter on photographs needs beyond the library."""

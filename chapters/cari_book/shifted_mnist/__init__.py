@@ -1,0 +1,1 @@
+"""What the chapter on Shifted MNIST needs beyond the library."""

@@ -1,0 +1,81 @@
+"""A forked chapter depends on public names only, and the library on no chapter."""
+
+import ast
+import re
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PUBLIC = {"cari_lib", "cari_lib.book.style", "cari_lib.escaping", "cari_lib.scm"} | {
+    f"cari_lib.{package}"
+    for package in [
+        "book",
+        "datasets",
+        "discovery",
+        "footprint",
+        "methods",
+        "robustness",
+        "studies",
+        "theory",
+    ]
+}
+PUBLIC_MODULES = {"cari_lib.discovery.simulation", "cari_lib.simulator"}  # imported whole
+SUMMARIES = {"intro", "scorecard"}  # which gather the other chapters' results
+NOT_YET_PUBLIC = {
+    "cari_lib.finetuning",
+    "cari_lib.methods.adaptation",
+    "cari_lib.methods.causal",
+    "cari_lib.reference",
+    "cari_lib.robustness.certificate",
+    "cari_lib.robustness.evaluation",
+    "cari_lib.robustness.problems",
+    "cari_lib.simulator",
+    "cari_lib.training",
+}
+
+
+def imports(source):
+    """Each name that comes from this project, with its module."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("cari_"):
+            yield from ((node.module, alias.name) for alias in node.names)
+        elif isinstance(node, ast.Import):
+            modules = (alias.name for alias in node.names if alias.name.startswith("cari_"))
+            yield from ((module, None) for module in modules)
+
+
+def is_allowed(chapter, module, name):
+    if module.startswith("cari_book"):
+        return chapter in SUMMARIES or f"{module}.{name}".split(".")[1] == chapter
+    if module in NOT_YET_PUBLIC or f"{module}.{name}" in PUBLIC_MODULES:
+        return True
+    return module in PUBLIC and (name is None or name in import_module(module).__all__)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("chapters/*.py")), ids=lambda path: path.stem)
+def test_a_chapter_imports_public_names_and_its_own_module(path):
+    chapter, found = re.sub(r"^\d+_", "", path.stem), imports(path.read_text(encoding="utf-8"))
+    assert not [pair for pair in found if not is_allowed(chapter, *pair)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from cari_lib.book.tables import pick",
+        "from cari_lib.book import tables",
+        "import cari_lib.helpers.checks",
+        "from cari_book.attacks import widths",
+    ],
+)
+def test_a_private_import_is_noticed(source):
+    (pair,) = imports(source)
+    assert not is_allowed("cari", *pair)
+
+
+def test_the_library_imports_no_chapter_and_only_the_book_imports_the_book():
+    for path in ROOT.glob("cari_lib/**/*.py"):
+        banned = ("cari_book",) if path.parent.name == "book" else ("cari_book", "cari_lib.book")
+        found = [".".join(map(str, pair)) for pair in imports(path.read_text(encoding="utf-8"))]
+        assert not [name for name in found if name.startswith(banned)], path
