@@ -110,4 +110,4 @@ def _extract(pictures: list[Picture], device: str) -> dict[bytes, np.ndarray]:
 def _store(digests: list[bytes], features: np.ndarray) -> None:
     keys = np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1)
     content = save({"digests": keys, "features": features})
-    write_whole(features_folder() / _name(content), content, features_folder() / "batch.partial")
+    write_whole(features_folder() / _name(content), content)

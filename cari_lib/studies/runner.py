@@ -15,7 +15,7 @@ from cari_lib.datasets.source import Source
 from cari_lib.helpers.checks import check_count
 from cari_lib.helpers.devices import resolve_device
 from cari_lib.studies.measuring import measure_stack
-from cari_lib.studies.records import Record, read_records, store_record
+from cari_lib.studies.records import Record, read_records, sort_records, store_record
 from cari_lib.studies.trials import Trial, make_keys
 from cari_lib.training import plan_stacks
 
@@ -71,6 +71,8 @@ def run_study(
                 missing.remove(record["key"])
                 bar.update()
     ordered = [records[keys[trial]] for trial in trials]
+    if folder is not None and stacks:
+        sort_records(Path(folder), ordered)
     for failure in describe_failures(ordered):
         warnings.warn(failure, stacklevel=2)
     return ordered

@@ -125,11 +125,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError("no space")
 
-    (tmp_path / "model").write_text("old")
+    (tmp_path / "model").write_bytes(CARI.read_bytes())
     monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(OSError, match="no space"):
         load_model(CARI).save(tmp_path / "model")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [CARI.read_bytes()]
 
 
 def test_what_cannot_be_saved_or_found_is_explained(tmp_path):

@@ -11,7 +11,8 @@ import pytest
 from tiny_studies import measured, run, tiny_study
 
 from cari_lib.studies import NewerFormatError, choose, read_records, to_frame
-from cari_lib.studies.records import store_record
+from cari_lib.studies import records as storage
+from cari_lib.studies.records import sort_records, store_record
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -23,6 +24,7 @@ def path(tmp_path, unbroken):
     """Base's file, in a folder that holds the whole tiny study."""
     for record in unbroken:
         store_record(tmp_path, record)
+    sort_records(tmp_path, unbroken)
     return tmp_path / "synthetic.base.jsonl"
 
 
@@ -101,7 +103,7 @@ def test_a_copy_of_a_file_adds_no_runs(path, unbroken):
 
 def test_a_crash_in_mid_write_loses_nothing(path, unbroken, monkeypatch):
     def fill_the_disk(descriptor):
-        os.ftruncate(descriptor, 100)
+        os.ftruncate(descriptor, len(before) + 100)
         raise OSError("no space left on device")
 
     before, new = path.read_bytes(), unbroken[0] | {"key": "new"}
@@ -112,6 +114,43 @@ def test_a_crash_in_mid_write_loses_nothing(path, unbroken, monkeypatch):
     assert measured(read_records(path.parent)) == measured(unbroken)
     store_record(path.parent, new)
     assert measured(read_records(path.parent)) == measured([*unbroken, new])
+
+
+def test_a_line_that_a_killed_process_cut_short_spoils_no_other(path, unbroken):
+    with path.open("ab") as file:
+        file.write(b'{"format":1,"ke')
+    store_record(path.parent, new := unbroken[0] | {"key": "new"})
+    assert measured(read_records(path.parent)) == measured([*unbroken, new])
+    assert Path(f"{path}.damaged").read_bytes() == b'{"format":1,"ke\n'
+
+
+@pytest.mark.parametrize("writers", [1, 2])
+def test_the_work_of_storing_grows_as_the_runs_do(tmp_path, unbroken, monkeypatch, writers):
+    checksum, lines = storage._checksum, []  # each line that is read or written has one taken
+    monkeypatch.setattr(storage, "_checksum", lambda record: lines.append(1) or checksum(record))
+
+    def work(runs):
+        (folder := tmp_path / str(runs)).mkdir()
+        lines.clear()
+        processes = [{} for _ in range(writers)]
+        for number in range(runs):
+            monkeypatch.setattr(storage, "_CHECKED", processes[number % writers])
+            store_record(folder, unbroken[0] | {"key": str(number)})
+        sort_records(folder, unbroken[:1])
+        return len(lines)
+
+    assert 9 < work(100) / work(10) < 11
+    assert len(read_records(tmp_path / "100")) == 100
+
+
+def test_a_study_leaves_one_line_a_key_in_order(tmp_path):
+    run(tiny_study(), tmp_path)
+    records = run(tiny_study()[::-1], tmp_path, fresh=True)
+    for path in tmp_path.glob("*.jsonl"):
+        own = [record for record in records if path.name.endswith(f".{record['method']}.jsonl")]
+        keys = [json.loads(line)["key"] for line in path.read_bytes().splitlines()]
+        assert keys == sorted(record["key"] for record in own)
+    assert {r["key"]: r for r in read_records(tmp_path)} == {r["key"]: r for r in records}
 
 
 def test_writers_at_once_lose_nothing(tmp_path, unbroken):

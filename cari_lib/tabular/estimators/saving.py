@@ -7,7 +7,6 @@ names.
 import hashlib
 import json
 import os
-import secrets
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 
 import cari_lib
 from cari_lib import methods
+from cari_lib.helpers.outputs import ForeignFileError
 from cari_lib.helpers.paths import write_whole
 from cari_lib.tabular.estimators.base import TableClassifier
 from cari_lib.tabular.estimators.columns import Categories, Numbers
@@ -70,8 +70,12 @@ def save_model(model: TableClassifier, path: str | os.PathLike[str]) -> None:
     path = Path(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {path.parent} to save {path.name} in")
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    write_whole(path, safetensors.numpy.save(codec.tensors, header), partial)
+    if path.exists():
+        try:
+            load_model(path)  # its checksum shows that `save` wrote it
+        except (OSError, ValueError) as error:
+            raise ForeignFileError(path) from error
+    write_whole(path, safetensors.numpy.save(codec.tensors, header))
 
 
 def _check_format(header: dict[str, str], path: object) -> None:
