@@ -74,6 +74,7 @@ from cari_lib.book import (
     begin_chapter,
     check_choice,
     check_count,
+    device_here,
     difference_text,
     draw_chance,
     in_words,
@@ -82,7 +83,6 @@ from cari_lib.book import (
     pick_dataset,
     prepare_output,
     remake_studies,
-    resolve_device,
     say,
     show_figure,
     show_slider,
@@ -118,7 +118,7 @@ dataset = pick_dataset(dataset, ["coat", "coat_ids", "coat_both", "pcic", "synth
 seeds = seeds or {"quick": 2, "book": 4, "paper": 10}[profile]
 check_choice("value of fresh", fresh, (False, True))
 how = {"device": device, "workers": check_count("workers", workers, low=0), "scheduler": scheduler}
-resolve_device(device)
+here = device_here(device, scheduler)
 output = prepare_output(output_dir)
 
 remade = []
@@ -143,7 +143,7 @@ checks = {}
 
 # %%
 data = load_dataset(dataset, 0)
-(fit,) = train([Run(Base(**sizes), data)], device=device)
+(fit,) = train([Run(Base(**sizes), data)], device=here)
 
 split = "iid" if "iid" in data.tests else "ood"
 test = data.tests[split][:: 5 if profile == "quick" else 1]
@@ -948,7 +948,7 @@ rows = Rows(np.hstack([numbers, bands]), np.zeros((178, 0), int), wines.target[o
 wine = Dataset("wine", Schema(15, (), 3), rows[:80], rows[80:98], {"iid": rows[98:]})
 layers = {"hidden_size": 16, "middle_size": 16, "code_size": 8}
 tanh = CE(activation="tanh", code_activation="tanh", learning_rate=0.01, max_epochs=30, **layers)
-(taster,) = train([Run(tanh, wine)], device=device)
+(taster,) = train([Run(tanh, wine)], device=here)
 bottles = wine.tests["iid"]
 
 # %%

@@ -54,6 +54,7 @@ from cari_lib.book import (
     check_choice,
     check_count,
     count_signs,
+    device_here,
     difference_text,
     export_as_text,
     in_words,
@@ -93,7 +94,9 @@ profile = begin_chapter(profile)
 example = pick_dataset(dataset, ["coat", "coat_ids", "coat_both", "pcic", "yahoo", "synthetic"])
 example_seeds = check_count("seeds", (2 if profile == "quick" else 3) if seeds is None else seeds)
 check_choice("value of fresh", fresh, (False, True))
-output = prepare_output(output_dir)
+device_here(device, scheduler)
+TABLES = ["table_[123]_*", "ids_coat_*", "distance_*", "ablations_*", "search", "search_choices"]
+output = prepare_output(output_dir, *TABLES, "settings", "stopping")
 how = {"device": device, "workers": workers, "scheduler": scheduler}
 
 studies = cari_paper.CHAPTER_STUDIES["06_benchmarks"]

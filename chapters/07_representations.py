@@ -67,6 +67,7 @@ from cari_lib.book import (
     begin_chapter,
     check_choice,
     check_count,
+    device_here,
     pick,
     pick_dataset,
     prepare_output,
@@ -100,9 +101,12 @@ profile = begin_chapter(profile)
 example = pick_dataset(dataset, ["synthetic", "celeba"])
 seeds = None if seeds is None else check_count("seeds", seeds)
 check_choice("value of fresh", fresh, [False, True])
-if not scheduler:  # a cluster's devices need not exist here
-    resolve_device(device)
-output, local_device = prepare_output(output_dir), "cpu" if scheduler else device
+here = device_here(device, scheduler)
+TABLES = ["figures_2_and_5", "figure_[678]", "intervention"]
+TABLES += [f"{name}_claims" for name in TABLES]
+output = prepare_output(
+    output_dir, *TABLES, "reference_codes", "example_synthetic", "example_celeba"
+)
 how = {"device": device, "workers": workers, "scheduler": scheduler, "fresh": fresh}
 if profile == "paper":
     records = remake_studies(
@@ -873,7 +877,7 @@ def hide_effects(data: Dataset) -> Dataset:
 
 # %% tags=["solution"]
 sizes = cari_paper.SIZES["synthetic"] | ({"max_epochs": 3} if profile == "quick" else {})
-(blind,) = train([Run(Base(**sizes), hide_effects(sample))], device=local_device, progress=False)
+(blind,) = train([Run(Base(**sizes), hide_effects(sample))], device=here, progress=False)
 for name, fit in {"Seeing the descendants": sighted, "Without them": blind}.items():
     lost, dependence = decisive_test(fit, fit.run.data)
     rows = fit.run.data.tests["ood"]
@@ -965,7 +969,7 @@ def watch(fit: Fit, networks: Callable) -> None:
 epochs = 5 if profile == "quick" else 150
 patient = {"batch_size": 64, "max_epochs": epochs, "patience": epochs}
 runs = [Run(CaRI(beta=beta, **patient), world) for beta in (0.3, 0.7)]
-fits = list(train_stack(runs, resolve_device(local_device), watch))
+fits = list(train_stack(runs, resolve_device(here), watch))
 
 # %% tags=["solution", "hide-input"]
 figure, axes = plt.subplots(1, 2, figsize=(6.4, 2.8), sharey=True)

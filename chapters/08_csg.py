@@ -97,7 +97,7 @@ if max_epochs is not None and on_digits:
 elif max_epochs is not None:
     world_epochs = check_count("max_epochs", max_epochs)
 resolve_device(device)
-output = prepare_output(output_dir)
+output = prepare_output(output_dir, files=["results.csv", "world.csv"])
 digit_warnings = load_dataset(dataset).warnings if on_digits else ()
 
 # %% [markdown]

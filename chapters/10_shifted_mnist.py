@@ -59,6 +59,7 @@ from cari_lib.book import (
     check_choice,
     check_count,
     count_signs,
+    device_here,
     difference_text,
     in_words,
     lay_out,
@@ -67,7 +68,6 @@ from cari_lib.book import (
     pick,
     prepare_output,
     remake_studies,
-    resolve_device,
     say,
     show_and_export,
     show_figure,
@@ -98,8 +98,8 @@ example_seeds = check_count("seeds", 1 if seeds is None else seeds)
 check_choice("value of adapt", adapt, (False, True))
 check_choice("value of fresh", fresh, (False, True))
 check_count("workers", workers, low=0)
-resolve_device(device)
-output = prepare_output(output_dir)
+here = device_here(device, scheduler)
+output = prepare_output(output_dir, "poster_*", "differences", *csg_paper.STUDIES)
 
 if profile == "paper":
     how = {"device": device, "workers": workers, "scheduler": scheduler, "fresh": fresh}
@@ -228,7 +228,7 @@ for seed in range(example_seeds):
         adapting = CSGDA(**small, learning_rate=9e-4, variation_size=32)
         runs.append(Run(adapting, load(seed, target="unshifted"), seed))
 
-fits = train(runs, device=device, progress=False)
+fits = train(runs, device=here, progress=False)
 live = lab.score_rows(fits)
 
 # %% tags=["hide-input"]

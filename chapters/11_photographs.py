@@ -80,6 +80,7 @@ from cari_lib.book import (
     check_choice,
     check_count,
     count_signs,
+    device_here,
     export_as_text,
     in_words,
     listed,
@@ -87,7 +88,6 @@ from cari_lib.book import (
     pick,
     prepare_output,
     remake_studies,
-    resolve_device,
     say,
     show_and_export,
     show_figure,
@@ -131,8 +131,9 @@ samples = (24 if quick else 200) if lime_samples is None else lime_samples
 check_count("lime_samples", samples, low=2)
 length = {"max_epochs": 1, "steps_per_epoch": 4} if quick else {}
 length = length if epochs is None else {"max_epochs": check_count("epochs", epochs)}
-where = str(resolve_device("auto" if scheduler else device))
-output = prepare_output(output_dir)
+where = device_here(device, scheduler)
+TABLES = [f"{name}_{kind}" for name in NAMES for kind in ("accuracy", "differences")]
+output = prepare_output(output_dir, *TABLES, "pacs_heavier")
 
 digits = draw_digits() if source or task is None else draw_digits(task)
 if source:  # a bad image, domain or class stops the run here

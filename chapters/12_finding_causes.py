@@ -63,6 +63,7 @@ from cari_lib.book import (
     begin_chapter,
     check_choice,
     check_count,
+    device_here,
     in_words,
     listed,
     pick,
@@ -93,9 +94,10 @@ example = dataset or ("shifted_celeba" if not quick and is_at_hand("shifted_cele
 check_choice("data set", example, EXAMPLES)
 example_seeds = check_count("seeds", (1 if quick else 3) if seeds is None else seeds)
 check_choice("value of fresh", fresh, (False, True))
-output = prepare_output(output_dir)
+here = device_here(device, scheduler)
+output = prepare_output(output_dir, *cause_study.STUDIES, "winners", "scores")
 how = {"device": device, "workers": workers, "scheduler": scheduler}
-ROWS, TRAINING = 10_000, {"device": device} | ({"max_steps": 80} if quick else {})
+ROWS, TRAINING = 10_000, {"device": here} | ({"max_steps": 80} if quick else {})
 
 if profile == "paper":
     remade = remake_studies(

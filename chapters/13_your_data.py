@@ -74,6 +74,7 @@ from sklearn.pipeline import make_pipeline
 from cari_book.your_data import (
     beside_rivals,
     message_text,
+    prepare_report_output,
     show_attacks,
     show_differences,
     show_parents,
@@ -91,15 +92,7 @@ from cari_lib import (
     register_dataset,
     register_loss,
 )
-from cari_lib.book import (
-    begin_chapter,
-    check_choice,
-    check_count,
-    prepare_output,
-    resolve_device,
-    say,
-    show_table,
-)
+from cari_lib.book import begin_chapter, check_choice, check_count, resolve_device, say, show_table
 from cari_lib.escaping import for_markdown
 from cari_lib.studies import grid, read_records, run_study
 
@@ -134,7 +127,7 @@ options = {
     "missing": missing,
     "text_columns": text_columns,
 }
-output = prepare_output(output_dir)
+output = prepare_report_output(output_dir)
 workspace = tempfile.TemporaryDirectory()
 scratch = Path(workspace.name)
 in_brief = profile == "quick" or dataset != "synthetic"  # the lessons should not delay a report

@@ -51,7 +51,7 @@ from cari_lib.book.style import BLUE, GREY, INK, RED, SKY
 from cari_lib.studies import export_table, paired_difference
 
 profile = begin_chapter(profile)
-output = prepare_output(output_dir)
+output = prepare_output(output_dir, "scorecard", files=())
 LIVE = "Computed on this page."
 REMAKE = "From stored records, which `make reproduce` remakes."
 

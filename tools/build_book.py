@@ -18,7 +18,16 @@ from jupyter_cache import get_cache
 from jupyter_cache.base import CacheBundleIn
 from jupyter_cache.executors.utils import single_nb_execution
 
+from cari_lib.helpers.outputs import (
+    LIST,
+    ForeignFileError,
+    note_as_ours,
+    require_replaceable,
+    write_output,
+)
+
 ROOT = Path(__file__).resolve().parents[1]
+BUILT = ["html", "latex", "runs", "jupyter_execute", ".doctrees"]
 TEX_PROGRAMS = ["latexmk", "xelatex", "kpsewhich"]
 TEX_FILES = [
     "tabulary.sty",
@@ -51,9 +60,10 @@ def configure(output: Path, environment: Mapping[str, str]) -> dict[str, Any]:
 
 def run_chapters(chapters: list[Path], execute: Mapping[str, Any], jobs: int, reuse: bool) -> None:
     """Fill the cache. It sees no change to the library or the data, so it starts empty."""
-    if not reuse:
-        shutil.rmtree(execute["cache"], ignore_errors=True)
     cache = get_cache(execute["cache"])
+    if not reuse:
+        for record in cache.list_cache_records():
+            cache.remove_cache(record.pk)
 
     def is_cached(path: Path) -> bool:
         try:
@@ -83,6 +93,19 @@ def run_chapters(chapters: list[Path], execute: Mapping[str, Any], jobs: int, re
         sys.exit(f"No book was made, because these chapters failed: {', '.join(sorted(failed))}")
 
 
+def claim_build(build: Path, form: str) -> None:
+    """Sphinx overwrites whatever is in its folders, so they must be this book's, or absent."""
+    config, pdf, typeset_pdf = build / "config.yml", build / "book.pdf", build / "latex/book.pdf"
+    if config.is_file() and b"tools.status_page" in config.read_bytes():
+        if not (build / LIST).exists():  # made before there were lists
+            note_as_ours(config, config.read_bytes())
+            if typeset_pdf.is_file():
+                note_as_ours(pdf, typeset_pdf.read_bytes())
+    else:
+        require_replaceable(build / name for name in BUILT)
+    require_replaceable([config, pdf] if form == "pdf" else [config])
+
+
 def check_tex() -> None:
     missing = [name for name in TEX_PROGRAMS if not shutil.which(name)] or [
         name
@@ -104,7 +127,8 @@ def typeset(build: Path) -> None:
     log = (build / "latex" / "book.log").read_text(encoding="utf-8", errors="replace")
     if faults := re.findall(r"^Missing character.*|^LaTeX Warning: .* undefined.*", log, re.M):
         sys.exit("\n".join(["The PDF would have gaps:", *dict.fromkeys(faults)]))
-    print("The PDF is", shutil.copy(build / "latex" / "book.pdf", build))
+    write_output(build / "book.pdf", (build / "latex" / "book.pdf").read_bytes())
+    print("The PDF is", build / "book.pdf")
 
 
 def main() -> None:
@@ -121,8 +145,11 @@ def main() -> None:
 
     output = options.output.resolve()
     config, build = configure(output, os.environ), output / "_build"
-    build.mkdir(parents=True, exist_ok=True)
-    (build / "config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    try:
+        claim_build(build, options.form)
+    except ForeignFileError as error:
+        sys.exit(str(error))
+    write_output(build / "config.yml", yaml.safe_dump(config).encode())
     chapters = sorted((ROOT / "chapters").glob("*.ipynb"))
     run_chapters(chapters, config["execute"], options.jobs, options.reuse)
 

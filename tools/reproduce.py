@@ -2,15 +2,17 @@
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
 
 import papermill
 from dask.system import CPU_COUNT
 
+from cari_lib.book import device_here
 from cari_lib.datasets import MissingDataError, load_dataset
 from cari_lib.datasets.files import data_folders
 from cari_lib.helpers.checks import check_count
-from cari_lib.helpers.devices import resolve_device
+from cari_lib.helpers.outputs import prepare_folder, write_output
 from cari_lib.studies.catalogue import CHAPTER_STUDIES, STUDIES
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,8 +43,7 @@ def check_options(options: argparse.Namespace) -> None:
         options.workers = 0 if options.scheduler else min(CPU_COUNT, 8)
     if check_count("WORKERS", options.workers, low=0) and options.scheduler:
         raise ValueError("give either WORKERS or SCHEDULER, not both")
-    if not options.scheduler:
-        resolve_device(options.device)
+    device_here(options.device, options.scheduler)
     data_folders()  # a mistyped CARI_DATA is an error, not a reason to skip every data set
     if options.records:
         options.records = str(Path(options.records).expanduser().resolve())
@@ -59,6 +60,19 @@ def fetch(names: list[str]) -> dict[str, str]:
     return missing
 
 
+def execute(chapter: Path, output: Path, parameters: dict[str, object]) -> None:
+    """The executed notebook goes to `output`, also if a cell fails."""
+    with tempfile.TemporaryDirectory() as scratch:
+        executed = Path(scratch, chapter.name)
+        try:  # stderr has the studies' own progress bars
+            papermill.execute_notebook(
+                chapter, executed, parameters, progress_bar=False, stderr_file=sys.stderr
+            )
+        finally:
+            if executed.exists():
+                write_output(output / chapter.name, executed.read_bytes())
+
+
 def main() -> None:
     parser, options = parse_options()
     chapters = [options.chapter] if options.chapter else list(COVERED)
@@ -69,8 +83,10 @@ def main() -> None:
     wanted = [name for name in DATASETS if any(name in COVERED[chapter] for chapter in chapters)]
     try:
         check_options(options)
+        for chapter in chapters:
+            prepare_folder(ROOT / "_build" / "reproduce" / chapter, [f"{chapter}.ipynb"])
         missing = fetch([options.dataset] if options.dataset else wanted)
-    except (ValueError, MissingDataError) as error:  # a damaged data file is a ValueError
+    except (ValueError, OSError) as error:  # a data file or an output folder is at fault
         parser.error(str(error))
     if options.dataset in missing:
         parser.error(missing[options.dataset])
@@ -79,7 +95,6 @@ def main() -> None:
 
     for chapter in chapters:
         output = ROOT / "_build" / "reproduce" / chapter
-        output.mkdir(parents=True, exist_ok=True)
         parameters = {
             "profile": "paper",
             "dataset": options.dataset,
@@ -91,13 +106,7 @@ def main() -> None:
             "output_dir": str(output),
         }
         print(f"Running {chapter}; its notebook and tables go to {output}", flush=True)
-        papermill.execute_notebook(
-            ROOT / "chapters" / f"{chapter}.ipynb",
-            output / f"{chapter}.ipynb",
-            parameters,
-            progress_bar=False,
-            stderr_file=sys.stderr,  # the studies' own progress bars
-        )
+        execute(ROOT / "chapters" / f"{chapter}.ipynb", output, parameters)
     for name, reason in missing.items():
         print(f"Skipped {name} for lack of data: {reason}")
 

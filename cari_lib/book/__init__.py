@@ -16,7 +16,13 @@ from cari_lib.book.comparisons import (
 )
 from cari_lib.book.display import say, show_figure, show_slider, show_source, show_table, verdict
 from cari_lib.book.exercises import Check, exercise_rng
-from cari_lib.book.experiments import pick_dataset, prepare_output, remake_studies, write_results
+from cari_lib.book.experiments import (
+    device_here,
+    pick_dataset,
+    prepare_output,
+    remake_studies,
+    write_results,
+)
 from cari_lib.book.graphs import draw_graph
 from cari_lib.book.parameters import begin_chapter
 from cari_lib.book.tables import (
@@ -48,6 +54,7 @@ __all__ = [
     "check_count",
     "check_number",
     "count_signs",
+    "device_here",
     "difference_text",
     "draw_chance",
     "draw_curves",

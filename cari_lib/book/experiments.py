@@ -1,5 +1,6 @@
 """What the chapters that train have in common: their data set, their studies and their outputs."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ import pandas as pd
 
 from cari_lib.datasets import is_at_hand
 from cari_lib.helpers.checks import check_choice
+from cari_lib.helpers.devices import resolve_device
+from cari_lib.helpers.outputs import prepare_folder
 from cari_lib.studies import export_table, run_study
 from cari_lib.studies.catalogue import STUDIES
 from cari_lib.studies.records import Record
@@ -22,12 +25,27 @@ def pick_dataset(asked: str | None, choices: Sequence[str]) -> str:
     return asked
 
 
-def prepare_output(output_dir: object) -> Path:
-    """Create the folder now, so that a bad one stops the run before training."""
+def device_here(device: str, scheduler: str | None) -> str:
+    """Where the page's own examples run. A cluster's GPU need not exist on this machine."""
+    try:
+        return str(resolve_device(device))
+    except ValueError:
+        if scheduler and re.fullmatch(r"cuda(:\d+)?", str(device)):
+            return "cpu"
+        raise
+
+
+def prepare_output(
+    output_dir: object, *tables: str, files: Sequence[str] = ("results.csv",)
+) -> Path:
+    """Refuse a bad folder now, before training, and keep a copy of the last run's results.
+
+    The chapter will write `files`, and `tables` as CSV and LaTeX. Names may be glob patterns.
+    """
     if not isinstance(output_dir, str | int | Path) or isinstance(output_dir, bool):
         raise ValueError(f"output_dir must name a folder, not {output_dir!r}")
     folder = Path(str(output_dir)).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
+    prepare_folder(folder, [*files, *(name + end for name in tables for end in (".csv", ".tex"))])
     return folder
 
 

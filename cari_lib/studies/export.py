@@ -6,25 +6,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cari_lib.helpers.outputs import write_output
+
 
 def export_table(table: pd.DataFrame, path: str | Path) -> None:
     """Write a table as `.csv` or as a `.tex` tabular (booktabs). Text stays text.
 
-    The index is written only if it has a name, as that of a pivot table does.
+    The index is written only if it has a name, as that of a pivot table does. An earlier export
+    is replaced, and any other file at `path` raises a `FileExistsError`.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.suffix not in (".csv", ".tex"):
         raise ValueError(f"cannot export to {path.name}; the name must end in .csv or .tex")
-    path.parent.mkdir(parents=True, exist_ok=True)
     table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
     if path.suffix == ".csv":
         for place, dtype in enumerate(table.dtypes):
             if not pd.api.types.is_numeric_dtype(dtype):
                 table.isetitem(place, table.iloc[:, place].map(_not_a_formula))
-        table.rename(columns=_not_a_formula).to_csv(path, index=False)
+        text = table.rename(columns=_not_a_formula).to_csv(index=False)
     else:
         style = table.style.hide(axis="index").format(_to_latex).format_index(_to_latex, axis=1)
-        style.to_latex(path, hrules=True, encoding="utf-8")
+        text = style.to_latex(hrules=True)
+    write_output(path, text.encode())
 
 
 def _not_a_formula(cell: object) -> object:

@@ -1,17 +1,27 @@
 """A report on a table, shown piece by piece, with words that hold for any table."""
 
+import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from cari_lib.book import in_words, listed, method_name, say, show_figure
+from cari_lib.book import in_words, listed, method_name, prepare_output, say, show_figure
 from cari_lib.escaping import for_markdown
+from cari_lib.helpers.outputs import prepare_folder, write_output
 from cari_lib.tabular.report import Report, layout
+from cari_lib.tabular.report.result import FIGURES, FILES
 
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "'\"")
 _OPTION_OR_WORD = re.compile(rf"(?<!\S)(?P<option>[a-z_]+=(?:{_QUOTED}|\[.*?\]|\d+))|\S+")
+
+
+def prepare_report_output(output_dir: object) -> Path:
+    """The page adds figures to the report's files, which `make_report` checks itself."""
+    folder = prepare_output(output_dir, files=())
+    prepare_folder(folder, FIGURES, FILES)
+    return folder
 
 
 def message_text(message: object) -> str:
@@ -127,5 +137,9 @@ def _upright(section: layout.Section) -> layout.Section:
 
 def _saved(figure: Figure, folder: Path | None, name: str) -> Figure:
     if folder is not None:
-        figure.savefig(folder / f"{name}.pdf")
+        content = io.BytesIO()
+        figure.savefig(
+            content, format="pdf", metadata={"CreationDate": None}
+        )  # same run, same file
+        write_output(folder / f"{name}.pdf", content.getvalue())
     return figure

@@ -19,7 +19,7 @@ from cari_lib.tabular.reading.options import Options, as_list
 from cari_lib.tabular.report.measuring import measure
 from cari_lib.tabular.report.methods import choose_methods
 from cari_lib.tabular.report.problem import Problem, pose_problem
-from cari_lib.tabular.report.result import Report
+from cari_lib.tabular.report.result import Report, prepare_report
 from cari_lib.tabular.report.splits import plan_splits
 from cari_lib.tabular.report.traps import Caution
 
@@ -78,7 +78,9 @@ def make_report(
     plans, more = plan_splits(problem, seeds)
     chosen = choose_methods(methods, len(plans[""][0].train), len(problem.environments), max_epochs)
     if output_dir is not None:
-        Path(output_dir).expanduser().mkdir(parents=True, exist_ok=True)
+        prepare_report(
+            output_dir, table, environments=len(plans) > 1, attacks=radii, parents=parents
+        )
     _announce(cautions + more)
 
     results, failures = measure(problem, plans, chosen, radii, where, progress)

@@ -9,12 +9,33 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from cari_lib.discovery import Parents
+from cari_lib.helpers.outputs import prepare_folder, remove_output, write_output
 from cari_lib.studies.export import export_table
 from cari_lib.tabular.report import layout, summaries
 from cari_lib.tabular.report.traps import Caution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+TABLES = ("scores", "environments", "differences", "attacks", "parents")
+FILES = ["results.csv", "warnings.csv", "report.md"]
+FILES += [name + end for name in TABLES for end in (".csv", ".tex")]
+FIGURES = ("scores.pdf", "attacks.pdf")  # which the chapter adds
+
+
+def prepare_report(
+    output_dir: str | PathLike[str], source: object = None, **has: object
+) -> list[Path]:
+    """Check that the folder can take a report on `source`, and keep a copy of the one in it.
+
+    `has` is false for a table that the report lacks. Returns the files that it makes stale.
+    """
+    folder = Path(output_dir).expanduser()
+    writes = [name for name in FILES if has.get(Path(name).stem, True)]
+    stale = [name for name in (*FILES, *FIGURES) if name not in writes]
+    file = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+    prepare_folder(folder, writes, stale, file)
+    return [folder / name for name in stale]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +92,10 @@ class Report:
         return plot_attacks(self.results)
 
     def save(self, output_dir: str | PathLike[str]) -> None:
-        """Write `results.csv`, `report.md`, and each table's numbers as CSV and look as LaTeX."""
+        """Write `results.csv`, `report.md`, and each table's numbers as CSV and look as LaTeX.
+
+        An earlier report there is kept in `earlier/`. Any other file in the way is refused.
+        """
         folder, each = Path(output_dir).expanduser(), self.scores["task"] != ""
         numbers = {
             "results": self.results,
@@ -83,15 +107,15 @@ class Report:
             "parents": self.parents.table() if self.parents else pd.DataFrame(),
         }
         printed = layout.sections(self)
+        stale = prepare_report(folder, **{name: name in printed for name in TABLES})
         for name, table in numbers.items():
+            if name in printed or name not in TABLES:
+                export_table(table, folder / f"{name}.csv")
             if name in printed:
                 export_table(printed[name].table, folder / f"{name}.tex")
-            if name in printed or name in ("results", "warnings"):
-                export_table(table, folder / f"{name}.csv")
-            else:  # an earlier report's table would pass for this one's
-                (folder / f"{name}.csv").unlink(missing_ok=True)
-                (folder / f"{name}.tex").unlink(missing_ok=True)
-        (folder / "report.md").write_text(str(self), encoding="utf-8")
+        write_output(folder / "report.md", str(self).encode())
+        for path in stale:  # an earlier report's table would pass for this one's
+            remove_output(path)
 
     def __str__(self) -> str:
         return layout.markdown_report(self)
