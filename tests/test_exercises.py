@@ -1,6 +1,7 @@
 """Checks of students' answers, and figures with a slider."""
 
 import re
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -57,6 +58,18 @@ def test_no_answer_is_reported_without_stopping_the_notebook(shown, capsys):
     with Check("ex"):
         raise NotImplementedError
     assert "Not answered yet" in capsys.readouterr().err and not shown
+
+
+def test_only_the_check_writes_to_stderr_which_costs_the_marks(shown, capsys):
+    with Check("ex"):
+        print("so far", file=sys.stderr)
+    print("after", file=sys.stderr)
+    assert capsys.readouterr() == ("so far\n", "after\n") and shown
+
+
+def test_an_answer_that_pytorch_cannot_run_is_not_called_unanswered():
+    with pytest.raises(NotImplementedError, match="forward"), Check("ex"):
+        torch.nn.Module()(1)
 
 
 def test_a_slider_shows_its_starting_frame_where_nothing_can_move(shown):

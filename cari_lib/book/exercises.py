@@ -11,7 +11,7 @@ from IPython.display import display
 
 from cari_lib.helpers.checks import check_count
 
-ANSWERS = "cari_answers"  # where a passed check's output keeps its values, for the answer keys
+ANSWERS = "cari_answers"  # where a passed check's output keeps its values, for keys and marks
 
 
 def exercise_rng(exercise_seed: int, label: str) -> np.random.Generator:
@@ -24,7 +24,7 @@ class Check:
     """A `with` block that checks a student's functions, and stops at the first thing wrong.
 
     An unanswered exercise is reported on stderr instead. The notebook then runs on, and nbgrader
-    gives the cell no marks.
+    gives the cell no marks. For that reason, what an answer writes there goes to stdout.
     """
 
     def __init__(self, label: str) -> None:
@@ -32,12 +32,14 @@ class Check:
         self.answers: dict[str, Any] = {}
 
     def __enter__(self) -> Self:
+        self._stderr, sys.stderr = sys.stderr, sys.stdout
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> bool:
-        if isinstance(error, NotImplementedError):
+        sys.stderr = self._stderr
+        if isinstance(error, NotImplementedError) and not error.args:  # PyTorch's has a message
             print("Not answered yet: fill in the cell above, and run both.", file=sys.stderr)
             return True
         if error is None:

@@ -9,6 +9,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from nbgrader.preprocessors import ClearSolutions, ComputeChecksums, LockCells
 
+from cari_book.marking import part_of_exercise
 from tools.course.plain_markdown import PlainMarkdown
 
 POINTS, CHECK_POINTS = 3, 2  # for an exercise, and the part of that which its check awards
@@ -120,7 +121,3 @@ def student_copy(instructor: NotebookNode) -> NotebookNode:
         if part_of_exercise(cell) == "scratch":
             cell.source = "# Room for your own experiments."  # nbgrader's stub would stop the run
     return notebook
-
-
-def part_of_exercise(cell: NotebookNode) -> str:
-    return cell.metadata.get("nbgrader", {}).get("grade_id", "").rpartition("-")[2]
