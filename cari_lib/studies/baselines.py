@@ -55,14 +55,13 @@ class Logistic(Baseline):
 
     def fit(self, rows: Rows, schema: Schema, seed: int = 0) -> Predictor:
         from scipy import sparse
-        from sklearn.linear_model import LogisticRegression
 
         def design(rows: Rows) -> sparse.csr_array:
             columns = enumerate(schema.id_counts)
             one_hot = [sparse.eye_array(n, format="csr")[rows.ids[:, j]] for j, n in columns]
             return sparse.hstack([sparse.csr_array(rows.features, dtype=float), *one_hot], "csr")
 
-        model = LogisticRegression(C=self.c, max_iter=2000).fit(design(rows), rows.labels)
+        model = logistic_regression(self.c).fit(design(rows), rows.labels)
         return lambda new: over_all_classes(model.predict_proba(design(new)), model, schema)
 
 
@@ -94,6 +93,14 @@ class Boosting(Baseline):
             random_state=seed,
         ).fit(design(rows), rows.labels)
         return lambda new: over_all_classes(model.predict_proba(design(new)), model, schema)
+
+
+def logistic_regression(c: float, **options: Any) -> Any:
+    """scikit-learn's, whose `C` became `alpha = 1 / C` in 1.10. Python 3.11 stops at 1.9."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(max_iter=2000, **options)
+    return model.set_params(alpha=1 / c) if hasattr(model, "alpha") else model.set_params(C=c)
 
 
 def over_all_classes(probabilities: np.ndarray, model: Any, schema: Schema) -> np.ndarray:

@@ -9,6 +9,7 @@ from cari_lib import load_dataset
 from cari_lib.studies.baselines import Logistic, Majority
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(("features", "id_counts"), [(6, ()), (0, (5, 300)), (6, (5,))])
 def test_logistic_equals_scikit_learn_on_dense_one_hot_columns(classes, features, id_counts):
@@ -18,7 +19,9 @@ def test_logistic_equals_scikit_learn_on_dense_one_hot_columns(classes, features
         one_hot = [rows.ids[:, [j]] == np.arange(count) for j, count in enumerate(id_counts)]
         return np.hstack([rows.features.astype(float), *one_hot])
 
-    model = LogisticRegression(C=0.3).fit(dense(data.train), data.train.labels)
+    # Weighting every row by c is the same as dividing the penalty by c, in any version.
+    weights = np.full(len(data.train), 0.3)
+    model = LogisticRegression().fit(dense(data.train), data.train.labels, sample_weight=weights)
     found = Logistic(c=0.3).fit(data.train, data.schema)(data.validation)
     np.testing.assert_allclose(found, model.predict_proba(dense(data.validation)), atol=1e-5)
 
