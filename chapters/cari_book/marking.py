@@ -61,7 +61,8 @@ def restore(submitted: Cells, released: Cells) -> Cells:
 
     A cell of the student's own stays in front of the cell that it stood in front of.
     """
-    copies, in_front = defaultdict(list), defaultdict(list)
+    copies: dict[int, Cells] = defaultdict(list)
+    in_front: dict[int, Cells] = defaultdict(list)
     waiting: Cells = []
     for cell, place in zip(submitted, find_places(submitted, released), strict=True):
         if place is None:
