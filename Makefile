@@ -1,14 +1,16 @@
 PYTHON ?= python3
-VENV := .venv
+CONSTRAINTS := constraints.txt
+# A .venv that somebody else made is left as it is.
+VENV := $(if $(wildcard .venv),$(if $(wildcard .venv/started .venv/installed),.venv,_build/venv),.venv)
 BIN := $(VENV)/bin
 BUILD := $(BIN)/python -m tools.build_book
 WITH_SLOW := $(filter 1,$(SLOW))
 KEEP_OUTPUTS := $(if $(filter 1,$(REUSE)),--reuse)
-export PATH := $(CURDIR)/$(BIN):$(PATH)
+export PATH := $(abspath $(BIN)):$(PATH)
 
 NOTEBOOK_TESTS := $(patsubst chapters/%.ipynb,nbval-%,$(wildcard chapters/*.ipynb))
 
-.PHONY: book pdf course fetch test reproduce notebooks
+.PHONY: install book pdf course fetch test reproduce notebooks
 .PHONY: unit-tests quick-book lint page-tests quick-pdf grading-tests $(NOTEBOOK_TESTS)
 
 book: $(VENV)/installed
@@ -66,7 +68,11 @@ reproduce: $(VENV)/installed
 notebooks: $(VENV)/installed
 	$(BIN)/jupytext --to ipynb --update chapters/*.py
 
-$(VENV)/installed: pyproject.toml constraints.txt
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml $(CONSTRAINTS)
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('$(PYTHON) is older than 3.11. Name a newer one, as in: make PYTHON=python3.13')"
+	mkdir -p $(VENV) && touch $(VENV)/started
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[book,cluster,course,images,tables,test]"
+	$(BIN)/pip install --constraint $(CONSTRAINTS) --editable ".[book,cluster,course,images,tables,test]"
 	touch $@

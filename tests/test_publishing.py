@@ -1,7 +1,11 @@
 """The build's settings, the workflow and the citation file."""
 
+import os
+import re
 import shutil
 import subprocess
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import nbformat
@@ -9,11 +13,13 @@ import pytest
 import yaml
 from jupyter_cache import get_cache
 from nbformat.v4 import new_code_cell, new_notebook
+from packaging.requirements import Requirement
 from pybtex.database import parse_file
 
 from tools import build_book
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
 def test_the_buttons_follow_a_fork_and_no_address_is_made_up(tmp_path):
@@ -54,6 +60,37 @@ def test_the_workflow_passes_actionlint():
     workflow = ROOT / ".github" / "workflows" / "book.yml"
     done = subprocess.run(["actionlint", workflow], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_no_file_offers_a_choice_of_licence():
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text(encoding="utf-8"))
+    assert "license" not in citation  # one name would leave a part out, and a list means "or"
+    assert PROJECT["license"] == "MIT AND CC-BY-4.0"
+
+
+@pytest.mark.parametrize("minor", range(11, 16))
+def test_pytorch_is_pinned_only_on_the_pythons_that_it_has_wheels_for(minor):
+    (pin,) = map(Requirement, re.findall("^torch.*", (ROOT / "constraints.txt").read_text(), re.M))
+    assert pin.marker.evaluate({"python_version": f"3.{minor}"}) == (minor < 15)
+
+
+def test_every_dependency_has_a_lowest_version_for_the_workflow_to_test():
+    needs = chain(PROJECT["dependencies"], *PROJECT["optional-dependencies"].values())
+    assert [need for need in needs if not Requirement(need).specifier] == []
+
+
+@pytest.mark.parametrize(
+    ("there", "used"), [(None, ".venv"), ("started", ".venv"), ("pyvenv.cfg", "_build/venv")]
+)
+def test_make_installs_only_into_an_environment_of_its_own(tmp_path, there, used):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    if there:
+        (tmp_path / ".venv").mkdir()
+        (tmp_path / ".venv" / there).touch()
+    alone = {"PATH": os.environ["PATH"]}  # without the settings of a `make` that runs this test
+    plan = subprocess.check_output(["make", "--dry-run", "install"], cwd=tmp_path, env=alone)
+    assert f"\n{used}/bin/pip install".encode() in plan
 
 
 def test_the_citation_file_agrees_with_the_bibliography():

@@ -31,6 +31,31 @@ jobs:
           xargs sudo apt-get install -y --no-install-recommends < tools/tex_packages.txt
       - run: make test SLOW=1
 
+  versions:
+    name: ${{ matrix.versions }} versions
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { versions: lowest, python: "3.11", resolution: lowest-direct }
+          - { versions: newest, python: "3.15", resolution: highest }
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    env:
+      CARI_PROFILE: quick
+      OMP_NUM_THREADS: 1
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - name: Choose the versions that pyproject.toml allows
+        run: >-
+          pipx run uv pip compile pyproject.toml --all-extras --python ${{ matrix.python }}
+          --resolution ${{ matrix.resolution }} --output-file "$RUNNER_TEMP/versions.txt"
+      - run: make install CONSTRAINTS="$RUNNER_TEMP/versions.txt"
+      - run: make --jobs 2 --keep-going unit-tests quick-book
+
   build:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
