@@ -96,7 +96,7 @@ from cari_lib.book import (
     with_interval,
     write_results,
 )
-from cari_lib.datasets import IMAGE_SIDE, features_of, is_at_hand, photographs, require_readable
+from cari_lib.datasets import SIDE, features_of, is_at_hand, photographs, require_readable
 from cari_lib.escaping import for_markdown
 from cari_lib.finetuning import image_networks
 from cari_lib.studies import describe_failures, headline_rows, load_records, paired_difference
@@ -572,7 +572,7 @@ show_explanations(explained, list(PICTURED), list("0123456789"), "held-out digit
 # With `-p dataset pacs -p target cartoon` in their place, the same cells run on PACS. With no parameters they hold out its sketches, if its features are at hand. Features are extracted once, and kept in your cache. The scores go to `results.csv`, and [the manual](../docs/photographs.md) has the details.
 
 # %%
-side = 32 if quick else IMAGE_SIDE
+side = 32 if quick else SIDE
 if source and finetune:
     settings = photograph_study.heads(3 * side**2, **FINETUNING | length)
     run, load = partial(compare_finetuned, side=side), split_of
@@ -609,7 +609,7 @@ if asked and own.models:
     on_photographs = [
         explain(
             [own.models[name] for name in names],
-            split.album.pictures[place].pixels(side if finetune else IMAGE_SIDE),
+            split.album.pictures[place].pixels(side if finetune else SIDE),
             labels_of[place],
             samples,
             **as_rows,

@@ -9,10 +9,11 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
-from generated_data import write_yahoo
+from generated_data import isolate, write_yahoo
 
 from cari_lib.book.parameters import begin_chapter, refuse_unknown_parameters
 from cari_lib.studies import read_records
+from cari_lib.studies.catalogue import CHAPTER_STUDIES
 
 ROOT = Path(__file__).parents[1]
 
@@ -115,3 +116,35 @@ def test_nbval_fails_when_the_loss_is_broken(tmp_path):
     environment = os.environ | {"CARI_PROFILE": "quick", "PYTHONPATH": str(tmp_path)}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 1 and "AssertionError" in done.stdout and "1 failed" in done.stdout
+
+
+def set_up(chapter, **parameters):
+    """Run a chapter as far as the cell that checks its parameters, and return its variables."""
+    cells = nbformat.read(ROOT / "chapters" / f"{chapter}.ipynb", 4).cells
+    declared, checks = [cell.source for cell in cells if cell.cell_type == "code"][:2]
+    exec(declared, names := {})
+    exec(checks, names := names | {"profile": "quick"} | parameters)
+    return names
+
+
+@pytest.mark.parametrize("chapter", sorted(CHAPTER_STUDIES))
+def test_a_clusters_gpu_need_not_exist_here(chapter, tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path)
+    monkeypatch.setattr("torch.set_num_threads", lambda count: None)
+    how = {"output_dir": tmp_path / "out", "device": "cuda:99"}
+    names = set_up(chapter, scheduler="never dialled", **how)
+    assert names.get("here", names.get("where", "cpu")) == "cpu"
+    with pytest.raises(ValueError, match="no device 'cuda:99'"):
+        set_up(chapter, **how)
+    with pytest.raises(ValueError, match="unknown device 'gpu'"):
+        set_up(chapter, scheduler="never dialled", **how | {"device": "gpu"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chapter", [*sorted(CHAPTER_STUDIES), "04_cari", "08_csg", "14_scorecard"])
+def test_a_chapter_names_at_its_start_every_file_that_it_writes(chapter, tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path)
+    assert papermill(tmp_path, chapter).returncode == 0
+    written = {path.name for path in (tmp_path / "out").glob("[!.]*.*")}
+    set_up(chapter, output_dir=tmp_path / "out")
+    assert written and {path.name for path in (tmp_path / "out").glob("earlier/*/*")} == written

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from itertools import product
 
 import generated_data
 import numpy as np
@@ -243,3 +244,54 @@ def test_the_real_features_are_those_of_the_published_model(tree, folder):
     expected = model(images.permute(0, 3, 1, 2)).pooler_output.flatten(1).detach().numpy()
     assert np.allclose(features.features_of(pictures), expected, atol=1e-3)
     assert backbone.COMMIT[:7] in features.RECIPE
+
+
+def lay_out(root, pattern, splits=("train", "test"), classes=("cat", "dog")):
+    """Each image's file is named for its true domain and class."""
+    for shade, (domain, split, label, number) in enumerate(
+        product(("day", "night"), splits, classes, "12")
+    ):
+        folder = root / pattern.format(domain=domain, split=split, label=label)
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4, 4), shade).save(folder / f"{domain} {label} {split}{number}.png")
+    return root
+
+
+@pytest.mark.parametrize("pattern", ["{domain}/{split}/{label}", "{split}/{domain}/{label}"])
+@pytest.mark.parametrize(
+    "splits",
+    [("train", "test"), ("Train", "val"), ("training_set", "valid", "seg_test"), ("train",)],
+)
+def test_folders_of_splits_are_neither_domains_nor_classes(tmp_path, pattern, splits):
+    split = open_split("image_folder", 0, "night", lay_out(tmp_path, pattern, splits))
+    assert all(p.file.name.split()[:2] == [p.domain, p.label] for p in split.album.pictures)
+    assert (len(split.album.pictures), len(split.test)) == (8 * len(splits), 4 * len(splits))
+    assert "Pooled" in split.warnings()[0]
+
+
+@pytest.mark.parametrize("pattern", ["{split}/{label}", "{split}/{label}/images"])
+def test_splits_without_domains_are_the_domains(tmp_path, pattern):
+    split = open_split("image_folder", 0, "test", lay_out(tmp_path, pattern))
+    assert split.album.classes == ["cat", "dog"] and not split.warnings()
+    assert [p.file.name.split()[2][:4] for p in split.pictures(split.test)] == ["test"] * 8
+
+
+@pytest.mark.parametrize("pattern", ["{domain}/{label}", "{domain}/{label}/{split}"])
+@pytest.mark.parametrize("classes", [["bus", "train"], ["freight_train", "night_train"]])
+def test_a_train_may_be_a_vehicle(tmp_path, pattern, classes):
+    album = open_split("image_folder", 0, "day", lay_out(tmp_path, pattern, classes=classes)).album
+    assert album.classes == classes
+
+
+@pytest.mark.parametrize(
+    ("pattern", "splits", "cause"),
+    [
+        ("{domain}/{split}", ("train", "test"), "the images in test have no class"),
+        ("{domain}/{split}/{label}", ("train", "test", "full"), "it holds .'full', 'test'"),
+        ("{domain}/{split}/{label}", ("train", "holdout"), "it holds .'holdout', 'train'"),
+        ("{split}/{domain}/{label}", ("train", "holdout"), "it holds .'holdout', 'train'"),
+    ],
+)
+def test_unclear_splits_are_refused_with_the_cause(tmp_path, pattern, splits, cause):
+    with pytest.raises(ValueError, match=f"seems to be split into .*, but {cause}"):
+        open_split("image_folder", 0, "night", lay_out(tmp_path, pattern, splits))

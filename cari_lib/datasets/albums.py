@@ -113,6 +113,10 @@ class Split:
 
     def warnings(self) -> tuple[str, ...]:
         found = [self.album.note_on_strays()] if self.album.strays else []
+        if pooled := sorted({picture.split for picture in self.album.pictures} - {""}):
+            found.append(
+                f"Pooled each domain's folders {', '.join(pooled)}: a domain is held out whole."
+            )
         sources = {picture.digest for picture in self.pictures(np.r_[self.train, self.validation])}
         if copies := sum(picture.digest in sources for picture in self.pictures(self.test)):
             found.append(f"Of the held-out images, {copies} also occur in a source domain.")

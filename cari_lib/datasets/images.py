@@ -2,11 +2,14 @@
 
 import hashlib
 import io
+import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,11 @@ from cari_lib.datasets.files import DamagedDataError
 SIDE = 224
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 NAMED = 5  # how many files a message names
+SPLIT_NAME = re.compile(
+    r"(?:.+[-_ ])?(train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|crossval|eval|dev)"
+    r"(?:[-_ ]?(?:set|data|images|\d+))?",
+    re.IGNORECASE,
+)
 
 Place = Path | zipfile.Path
 
@@ -25,6 +33,7 @@ class Picture:
     file: Place
     domain: str
     label: str
+    split: str = ""  # the folder, such as train, that its owner filed it under
 
     def read(self) -> bytes:
         try:
@@ -109,11 +118,58 @@ def walk(folder: Place, parents: tuple[str, ...] = ()) -> Iterator[tuple[Place, 
 
 
 def read_tree(root: Place) -> tuple[list[Picture], list[str]]:
-    """The images under `<domain>/<class>/`, in order of their names, and the stray files."""
-    pictures, strays = [], []
+    """The images under `<domain>/<class>/`, in order of their names, and the stray files.
+
+    Folders such as `train` and `test`, above the domains or inside them, are seen through.
+    """
+    images, strays = {}, []
     for file, parents in walk(root):
         if len(parents) >= 2 and file.name.lower().endswith(SUFFIXES) and not is_hidden(file):
-            pictures.append(Picture(file, *parents[:2]))
+            images[file] = parents
         else:
             strays.append("/".join((*parents, file.name)))
+    if _begin_with_splits(root, list(images.values()), at_top=True):
+        return [Picture(file, p[1], p[2], p[0]) for file, p in images.items()], strays
+    pictures = []
+    for domain in dict.fromkeys(parents[0] for parents in images.values()):
+        own = {file: parents[1:] for file, parents in images.items() if parents[0] == domain}
+        if _begin_with_splits(root / domain, list(own.values()), at_top=False):
+            pictures += [Picture(file, domain, p[1], p[0]) for file, p in own.items()]
+        else:
+            pictures += [Picture(file, domain, p[0]) for file, p in own.items()]
     return pictures, strays
+
+
+def _begin_with_splits(folder: Place, paths: list[tuple[str, ...]], at_top: bool) -> bool:
+    """Whether the first folders on these paths are splits, rather than domains or classes.
+
+    In `<split>/<class>/` the splits are the only domains, and a lone `train` may be the vehicle.
+    """
+    depth = 3 if at_top else 2
+    names = sorted({path[0] for path in paths})
+    words = {name: found[1] for name in names if (found := SPLIT_NAME.fullmatch(name))}
+    splits = list(words)
+    # freight_train beside night_train is no split, but seg_train beside seg_test is.
+    if not set(words.values()) & set(names) and len(set(words.values())) < 2:
+        return False
+    classes = defaultdict(set)  # what would be the classes under each folder, if these were splits
+    for path in paths:
+        if len(path) >= depth:
+            classes[path[: depth - 1]].add(path[depth - 1])
+    shared = (a & b for a, b in combinations(classes.values(), 2))
+    repeats = any(
+        len(both) >= 2 and not any(map(SPLIT_NAME.fullmatch, both - {"train"})) for both in shared
+    )
+    if at_top and not repeats:
+        return False
+    if splits == names and all(len(path) >= depth for path in paths):
+        return True
+    if repeats or splits == names or {"train", "test"} <= {name.lower() for name in splits}:
+        loose = next(("/".join(path) for path in paths if len(path) < depth), None)
+        cause = f"the images in {loose} have no class" if splits == names else f"it holds {names}"
+        raise ValueError(
+            f"{folder} seems to be split into {', '.join(splits)}, but {cause}. Lay the images out "
+            "as <domain>/<class>/<image>, or with only such splits above or inside the domains; "
+            "rename a domain or class that merely has a split's name."
+        )
+    return False
