@@ -66,7 +66,7 @@ reproduce: $(VENV)/installed
 	$(BUILD) html
 
 notebooks: $(VENV)/installed
-	$(BIN)/jupytext --to ipynb --update chapters/*.py
+	$(BIN)/python -m tools.sync_notebooks
 
 install: $(VENV)/installed
 

@@ -138,6 +138,25 @@ def test_writing_the_course_again_keeps_the_instructors_files(copies, tmp_path):
     assert (tmp_path / "student" / "01_causal_models.ipynb").read_text() == first
 
 
+@pytest.mark.parametrize(
+    "name", ["instructor/one.ipynb", "student/one.ipynb", "variants/s1/one.ipynb", "keys/s1.ipynb"]
+)
+def test_an_edited_notebook_stops_the_course_before_anything_is_written(copies, tmp_path, name):
+    write_course({"one": copies["01_causal_models"]}, [], tmp_path)
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    with pytest.raises(FileExistsError, match=f"{name} would be replaced"):
+        write_course({"one": copies["03_attacks"]}, ["s1"], tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_a_changed_chapter_replaces_the_notebooks_that_nobody_edited(copies, tmp_path):
+    for name in ("01_causal_models", "03_attacks"):
+        write_course({"one": copies[name]}, [], tmp_path)
+        assert nbformat.read(tmp_path / "instructor" / "one.ipynb", 4) == copies[name]
+
+
 @pytest.mark.slow
 def test_a_key_that_fails_is_reported(tmp_path, copies):
     cells = [new_code_cell("exercise_seed = 0", metadata={"tags": ["parameters"]})]

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from nbgrader.api import Gradebook
 
-from tools.course.notebooks import part_of_exercise
+from cari_book.marking import part_of_exercise
 from tools.course.variants import seed_of
 
 ROOT = Path(__file__).parents[1]

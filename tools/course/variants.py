@@ -13,11 +13,11 @@ import pandas as pd
 import papermill
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
-from papermill.iorw import load_notebook_node
-from papermill.parameterize import parameterize_notebook
 
+from cari_book.marking import part_of_exercise
 from cari_lib.book.exercises import ANSWERS
-from tools.course.notebooks import part_of_exercise
+from cari_lib.helpers.outputs import write_output
+from tools.course.notebooks import tags
 
 STUDENT_ID = re.compile(r"\w[\w.@-]{0,99}")
 HEADING = re.compile(r"(student[ _-]?)?ids?|students?|user(name)?s?|e-?mails?", re.I)
@@ -51,18 +51,15 @@ def seed_of(student: str) -> int:
     return 1 + int.from_bytes(hashlib.sha256(student.encode()).digest()) % (2**31 - 1)
 
 
-def write_variant(student: str, source: Path, folder: Path) -> None:
-    notebook = parameterize_notebook(
-        load_notebook_node(str(source)),
-        {"exercise_seed": seed_of(student)},
-        comment=f"The variant for {student}. Leave it as it is: your work is marked with it.",
-    )
-    for cell in notebook.cells:
-        # Under this tag, the student's own run of papermill would drop the cell.
-        cell.metadata["tags"] = [tag for tag in cell.metadata.tags if tag != "injected-parameters"]
-        cell.metadata.pop("papermill", None)
-    folder.mkdir(parents=True, exist_ok=True)
-    nbformat.write(notebook, folder / source.name)
+def variant(student: str, notebook: NotebookNode) -> NotebookNode:
+    """The notebook with the student's seed in a cell after its parameters."""
+    own = copy.deepcopy(notebook)
+    note = f"The variant for {student}. Leave it as it is: your work is marked with it."
+    seed = new_code_cell(f"# {note}\nexercise_seed = {seed_of(student)}", id="variant")
+    place = next(place for place, cell in enumerate(own.cells) if "parameters" in tags(cell))
+    own.cells.insert(place + 1, seed)
+    own.metadata["papermill"] = {"parameters": {"exercise_seed": seed_of(student)}}
+    return own
 
 
 def key_notebook(instructor_copies: Mapping[str, NotebookNode]) -> NotebookNode:
@@ -83,18 +80,19 @@ def key_notebook(instructor_copies: Mapping[str, NotebookNode]) -> NotebookNode:
 
 def write_key(student: str, key: NotebookNode, folder: Path) -> str | None:
     """Returns what went wrong, if a solution fails with this student's numbers."""
-    folder.mkdir(parents=True, exist_ok=True)
     path, parameters = folder / f"{student}.ipynb", {"exercise_seed": seed_of(student)}
     with TemporaryDirectory() as scratch:
-        source = Path(scratch) / "key.ipynb"
+        source, solved = Path(scratch) / "key.ipynb", Path(scratch) / path.name
+        failure = None
         nbformat.write(key, source)
         try:
             papermill.execute_notebook(
-                source, path, parameters, progress_bar=False, request_save_on_cell_execute=False
+                source, solved, parameters, progress_bar=False, request_save_on_cell_execute=False
             )
         except papermill.PapermillExecutionError as error:
-            return f"{path} stopped at In [{error.exec_count}]: {error.ename}: {error.evalue}"
-    return None
+            failure = f"{path} stopped at In [{error.exec_count}]: {error.ename}: {error.evalue}"
+        write_output(path, solved.read_bytes())
+    return failure
 
 
 def rounded(value: object) -> object:
