@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import train_test_split
 
 from cari_lib.datasets import DATASETS, REGISTERED, Dataset
 from cari_lib.datasets.source import Source
@@ -17,6 +16,7 @@ from cari_lib.tabular.estimators.preprocessing import (
     encode_environment,
     encode_labels,
 )
+from cari_lib.tabular.splits import split_rows
 
 FEWEST_ROWS = 5  # of a class, so that a fifth of them is a row
 
@@ -78,8 +78,8 @@ class _Table:
 
     def split(self, seed: int) -> Dataset:
         y = self.labels
-        rest, test = train_test_split(range(len(y)), test_size=0.2, random_state=seed, stratify=y)
-        train, held = train_test_split(rest, test_size=0.25, random_state=seed, stratify=y[rest])
+        rest, test = split_rows(y, 0.2, seed)
+        train, held = (rest[part] for part in split_rows(y[rest], 0.25, seed))
         preprocessor = Preprocessor.fit(self.table.iloc[train])
         rows = replace(preprocessor.rows(self.table, y), environment=self.environment)
         tests = {split: preprocessor.rows(*other) for split, other in self.tests.items()}

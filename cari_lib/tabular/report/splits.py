@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cari_lib.datasets.dataset import Dataset, Rows
+from cari_lib.helpers.wording import quoted
 from cari_lib.tabular.estimators.preprocessing import Preprocessor
-from cari_lib.tabular.reading.names import quoted
 from cari_lib.tabular.report.problem import Problem
 from cari_lib.tabular.report.traps import FOLDS, Caution
+from cari_lib.tabular.splits import split_rows
 
 FEWEST_HELD_OUT = 10
 
@@ -42,16 +43,17 @@ def plan_splits(problem: Problem, seeds: int) -> tuple[dict[str, list[Split]], l
 
 
 def _split(problem: Problem, rows: np.ndarray, seed: int, test: np.ndarray | None = None) -> Split:
-    _, first, group = np.unique(problem.copies[rows], return_index=True, return_inverse=True)
-    strata = [np.random.default_rng(seed // FOLDS).random(len(first))]
-    if problem.environment is not None:
-        strata.append(problem.environment[rows[first]])
-    # Dealt like cards, so that each fold gets its share of each class, copy and environment.
-    dealt = np.lexsort([*strata, np.bincount(group), problem.labels[rows[first]]]).argsort()
-    fold = (dealt[group] - seed) % FOLDS
+    folds = split_rows(
+        problem.labels[rows],
+        FOLDS,
+        seed // FOLDS,
+        groups=problem.copies[rows],
+        environment=None if problem.environment is None else problem.environment[rows],
+    )
+    tested, validation = (folds[(seed + turn) % FOLDS] for turn in (0, 1))
     if test is None:
-        return Split(rows[fold > 1], rows[fold == 1], rows[fold == 0])
-    return Split(rows[fold != 1], rows[fold == 1], test)
+        return Split(np.delete(rows, [*tested, *validation]), rows[validation], rows[tested])
+    return Split(np.delete(rows, validation), rows[validation], test)
 
 
 def _evened(splits: list[Split], labels: np.ndarray) -> list[Split]:
