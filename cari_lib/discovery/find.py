@@ -7,7 +7,7 @@ from threadpoolctl import ThreadpoolController
 from cari_lib.discovery.independence import SMALLEST_P
 from cari_lib.discovery.invariance import invariant_prediction
 from cari_lib.discovery.orientation import orient
-from cari_lib.discovery.problem import Problem, prepare
+from cari_lib.discovery.problem import ParentSearch, prepare
 from cari_lib.discovery.result import Findings, Parents
 from cari_lib.discovery.screening import UNSCREENED
 from cari_lib.discovery.tester import TooMuchWork
@@ -71,7 +71,7 @@ def find_parents(X: Any, y: Any, environment: Any = None, *, alpha: float = 0.05
     )
 
 
-def _search(problem: Problem, alpha: float) -> Findings:
+def _search(problem: ParentSearch, alpha: float) -> Findings:
     columns = list(problem.columns.values())
     if not columns:
         return Findings.cannot_tell(0, "no column can be tested")
@@ -84,7 +84,7 @@ def _search(problem: Problem, alpha: float) -> Findings:
 
 
 def _answer(
-    problem: Problem, findings: Findings, method: str, assumptions: list[str], alpha: float
+    problem: ParentSearch, findings: Findings, method: str, assumptions: list[str], alpha: float
 ) -> Parents:
     names = list(problem.columns)
     p_values = {

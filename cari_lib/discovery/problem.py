@@ -23,7 +23,7 @@ MAX_NUMBERED_CLASSES = 10
 
 
 @dataclass
-class Problem:
+class ParentSearch:
     all_names: list[Hashable]
     target: Column
     environment: Column | None
@@ -32,7 +32,7 @@ class Problem:
     columns: dict[Hashable, Column] = field(default_factory=dict)
 
 
-def prepare(X: Any, y: Any, environment: Any) -> Problem:
+def prepare(X: Any, y: Any, environment: Any) -> ParentSearch:
     frame = check_table(X)
     target = as_numbers_or_text("y", check_labels("y", y, X))
     one_group = np.zeros(len(frame))
@@ -50,7 +50,7 @@ def prepare(X: Any, y: Any, environment: Any) -> Problem:
 
     target, codes = target.iloc[rows], pd.factorize(groups.iloc[rows])[0]
     grouping = categorical_column(codes, MAX_ENVIRONMENTS) if codes.any() else None
-    problem = Problem(names, _target_column(target), grouping, assumptions, barred)
+    problem = ParentSearch(names, _target_column(target), grouping, assumptions, barred)
     target_pattern, group_pattern = _pattern(target), codes.tobytes()
     if target_pattern == group_pattern:
         raise ValueError("environment copies the target; it must not be a function of y")
@@ -112,7 +112,7 @@ def _target_column(target: pd.Series) -> Column:
     return categorical_column(codes)
 
 
-def _add_column(problem: Problem, name: Hashable, values: pd.Series) -> None:
+def _add_column(problem: ParentSearch, name: Hashable, values: pd.Series) -> None:
     if values.dtype.kind == "f":
         problem.columns[name] = numeric_column(values.to_numpy())
         return
