@@ -53,6 +53,10 @@ ragged_rows = None
 fix_headers = False
 missing = None
 text_columns = None
+date_order = None
+latest_year = None
+multiline_cells = None
+formulas = None
 
 exercise_seed = 0  # draws the numbers in the exercises
 
@@ -126,6 +130,10 @@ options = {
     "fix_headers": fix_headers,
     "missing": missing,
     "text_columns": text_columns,
+    "date_order": date_order,
+    "latest_year": latest_year,
+    "multiline_cells": multiline_cells,
+    "formulas": formulas,
 }
 output = prepare_report_output(output_dir)
 workspace = tempfile.TemporaryDirectory()
@@ -174,7 +182,7 @@ saved.write_text(text, encoding="utf-8-sig")
 print(*text.splitlines()[:5], sep="\n")
 
 # %% [markdown]
-# `read_table` finds the header, the separator and the decimal mark, and keeps the leading zeros. It decides only where the file can be read in just one way. Anything else is refused, with the row and the option that settles it.
+# `read_table` finds the header, the separator and the decimal mark, and keeps the leading zeros. Dates, and amounts such as `28.6%` or `120 mmHg`, become their values. It decides only where the file can be read in just one way. Anything else is refused, with the row and the option that settles it.
 
 # %%
 as_read = read_table(saved)

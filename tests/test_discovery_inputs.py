@@ -85,6 +85,8 @@ def test_incomplete_rows_and_tiny_environments_are_left_out():
         lambda x: x * 1e-200,
         lambda x: x + 1e9,
         lambda x: x.astype(str),
+        lambda x: x.map("{:.2f} mmHg".format),
+        lambda x: (pd.Timestamp("2020") + pd.to_timedelta(99 * x, "D")).dt.strftime("%d/%m/%Y"),
         lambda x: pd.Timestamp("2020-01-01") + pd.to_timedelta(x, unit="D"),
     ],
 )

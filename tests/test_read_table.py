@@ -3,8 +3,13 @@
 import csv
 import io
 import random
+import re
+import tracemalloc
+import zipfile
+from datetime import datetime
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -23,6 +28,26 @@ CLEAN = pd.DataFrame(
         "label": ["yes", "no", "no", "yes", "no", "yes"],
     }
 )
+
+
+def dates(*days):
+    return np.array(days, "datetime64[us]")
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(rows, merges=(), **cells):
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        for place, value in cells.items():
+            book.active[place] = value
+        for merged in merges:
+            book.active.merge_cells(merged)
+        book.save(tmp_path / "t.xlsx")
+        return tmp_path / "t.xlsx"
+
+    return save
 
 
 @pytest.fixture
@@ -103,6 +128,19 @@ def test_floats_come_back_to_the_last_bit(read):
         ("x,y\n1,NA\nNA,null\n#N/A,\n", {"x": [1, np.nan, np.nan], "y": ["NA", "null", np.nan]}),
         ('x,y\n1,"two\n\nlines"\n2,b\n', {"x": [1, 2], "y": ["two\n\nlines", "b"]}),
         ("x,y\n1,\n2,\n", {"x": [1, 2], "y": [np.nan, np.nan]}),
+        (
+            "x,,z\nfern,p,a\nmoss,q,b\n",
+            {"x": ["fern", "moss"], "column 2": ["p", "q"], "z": ["a", "b"]},
+        ),
+        ("By:,Ann\nx,y,z\na,b,c\nd,e,f\n", {"x": ["a", "d"], "y": ["b", "e"], "z": ["c", "f"]}),
+        ('"x" "y"\n"1" 1,5 "a b"\n"2" 2,5 "c"\n', {"x": [1.5, 2.5], "y": ["a b", "c"]}),
+        ('"x","y"\n"p",4,"a"\n"q",5,"b"\n', {"column 1": ["p", "q"], "x": [4, 5], "y": ["a", "b"]}),
+        ('"x"\n"1" 4\n"2" 5\n', {"x": [4, 5]}),
+        ("x y\n1 4 a\n2 5 b\n", {"x": [4, 5], "y": ["a", "b"]}),
+        ("x\ty\np\t4\t6\nq\t5\t7\n", {"column 1": ["p", "q"], "x": [4, 5], "y": [6, 7]}),
+        ("x\ty\n4\t6\t\n5\t7\t\n", {"x": [4, 5], "y": [6, 7]}),
+        ("x,y\n1.250,0.5\n2,1.5\n", {"x": [1.25, 2], "y": [0.5, 1.5]}),
+        ("5 km,10 km\n21,44\n25,52\n", {"5 km": [21, 25], "10 km": [44, 52]}),
         ("x,y\n1,INF\n2,ENG\n3,ART\n", {"x": [1, 2, 3], "y": ["INF", "ENG", "ART"]}),
     ],
     ids=repr,
@@ -134,6 +172,66 @@ AMBIGUOUS = [
     ("x,y, x\n1,2,3\n", "'x' is repeated, in columns 1 and 3", {"fix_headers": True}, [1]),
     ("x,y\n1,a\nx,y\n2,b\n", "header is repeated in row 3", {"fix_headers": True}, [1, 2]),
     ("x,y\n1,a\n\n2,b,c\n3,a\n", "row 4 has a cell to", {"ragged_rows": "skip"}, [1, 3]),
+    ("x;y\n950;a\n1.200;b\n", "'1.200' in row 3", {"decimal": ","}, [950, 1200]),
+    ("x,y\n950,a\n1.200,b\n", "'1.200' in row 3", {"decimal": "."}, [950, 1.2]),
+    ("x;y\n2.500;a\n1.200;b\n", "'2.500' in row 2", {"decimal": ","}, [2500, 1200]),
+    ("x,y\n2.500 €,a\n1.200 €,b\n", "'2.500 €' in row 2", {"decimal": ","}, [2500, 1200]),
+    ("x,y\n$5,a\n?,b\n$7,a\n", r"'\?' in row 3", {"missing": "?"}, [5, np.nan, 7]),
+    (
+        "x,y\n5 kg,a\n300 g,b\n7 kg,a\n",
+        "'300 g' in row 3",
+        {"text_columns": "x"},
+        ["5 kg", "300 g", "7 kg"],
+    ),
+    ("x,y\n01/02/2024,a\n", "'01/02/2024' in row 2", {"date_order": "dmy"}, dates("2024-02-01")),
+    ("x,y\n01/02/2024,a\n", "02 January 2024", {"date_order": "mdy"}, dates("2024-01-02")),
+    (
+        "x,y\n24-01-31,a\n24-02-15,b\n",
+        "row 2",
+        {"date_order": "ymd"},
+        dates("2024-01-31", "2024-02-15"),
+    ),
+    ("x,y\n31/01/45,a\n", "century", {"latest_year": 2029}, dates("1945-01-31")),
+    ("x,y\n31/01/45,a\n", "century", {"latest_year": 2068}, dates("2045-01-31")),
+    (
+        "x,y\n2024-01-31,a\n2024-02-30,b\n2024-03-01,b\n",
+        "row 3",
+        {"missing": "2024-02-30"},
+        dates("2024-01-31", None, "2024-03-01"),
+    ),
+    (
+        "x,y\n31/01/2024,a\n01/30/2024,b\n",
+        "row 3",
+        {"missing": "01/30/2024"},
+        dates("2024-01-31", None),
+    ),
+    ("x,y\np,4,a\nq,5,b\n", "one cell more", {"ragged_rows": "row_names"}, [4, 5]),
+    ("x,y\n4,p,a\n5,q,b\n", "one cell more", {"ragged_rows": "pad"}, [4, 5]),
+    (
+        'y\tx\n1\t"best\n2\tok\n3\t27" wide\n',
+        "row 2 opens",
+        {"multiline_cells": False},
+        ['"best', "ok", '27" wide'],
+    ),
+    (
+        'x,y\n"best,1\n"a, b",2\n27",3\n',
+        "row 2 opens",
+        {"multiline_cells": False},
+        ['"best', "a, b", '27"'],
+    ),
+    (
+        'x,y\n"best,1\nok,2\n27",3\n',
+        "row 2 opens",
+        {"multiline_cells": False},
+        ['"best', "ok", '27"'],
+    ),
+    ('y,x\n1,"best\n2,ok\n', "row 2 opens", {"multiline_cells": False}, ['"best', "ok"]),
+    (
+        'y,x\n1,"Hi\nwell, ok"\n2,b\n',
+        "row 2 opens",
+        {"multiline_cells": True},
+        ["Hi\nwell, ok", "b"],
+    ),
     ("x,y,z\n1,a,b\n2,b\n3,a,a\n", "row 3 has fewer", {"ragged_rows": "pad"}, [1, 2, 3]),
 ]
 
@@ -144,7 +242,8 @@ def test_the_option_that_a_message_names_settles_it(read, text, message, option,
         read(text)
     ((name, value),) = option.items()
     assert f"{name}={value!r}" in str(refusal.value)
-    pd.testing.assert_series_equal(read(text, **option)["x"], pd.Series(x, name="x"))
+    expected = pd.Series(x, name="x", dtype="category" if name == "text_columns" else None)
+    pd.testing.assert_series_equal(read(text, **option)["x"], expected)
 
 
 def test_a_first_row_of_data_is_not_taken_for_names(read):
@@ -199,7 +298,90 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     with pytest.raises(ValueError, match=r"'\?' in row 6"):
         read_table(tmp_path / "t.xlsx", sheet="later")
     table = read_table(tmp_path / "t.xlsx", sheet="later", missing="?", decimal=",")
-    assert_frame_equal(table, pd.DataFrame({"x": [1.234, 2.5, np.nan], "day": "2024-05-01"}))
+    assert_frame_equal(
+        table, pd.DataFrame({"x": [1.234, 2.5, np.nan], "day": dates(*["2024-05-01"] * 3)})
+    )
+
+
+def test_each_column_may_have_its_own_order_of_day_and_month(read):
+    text = "x,y\n01/02/2024,01/31/2024\n"
+    with pytest.raises(ValueError, match=r"'y' .* row 2.*date_order=\{"):
+        read(text, date_order="dmy")
+    table = read(text, date_order={"X": "dmy"})
+    assert table.iloc[0].tolist() == [datetime(2024, 2, 1), datetime(2024, 1, 31)]
+
+
+def test_a_data_frame_keeps_its_rows_and_index():
+    table = read_table(pd.DataFrame({"x": ["$5", None, "?"]}, [7, 7, 2]), missing="?")
+    assert_frame_equal(table, pd.DataFrame({"x": [5, np.nan, np.nan]}, [7, 7, 2]))
+
+
+def test_a_cell_may_be_very_long(read):
+    limit = csv.field_size_limit()
+    assert read(f"x,y\n1,{'a' * 2 * limit}\n2,b\n")["y"].str.len().tolist() == [2 * limit, 1]
+    assert csv.field_size_limit() == limit
+
+
+def test_merged_cells_count_in_all_their_rows_and_columns(workbook):
+    rows = [
+        ["Visits"],
+        ["site", "2023", None, "2024", None, "note"],
+        [None, "kg", "cm", "kg", "bpm", None],
+        ["north", 1, 2, 3, 4, "a"],
+        [None, 5, None, 7, 8, "b"],
+        ["south", 9, 8, 7, 6, None],
+    ]
+    merges = ["A1:F1", "A2:A3", "B2:C2", "D2:E2", "F2:F3", "A4:A5", "B5:C5"]
+    expected = {
+        "site": ["north", "north", "south"],
+        "2023 kg": [1, 5, 9],
+        "cm": [2, 5, 8],
+        "2024 kg": [3, 7, 7],
+        "bpm": [4, 8, 6],
+        "note": ["a", "b", np.nan],
+    }
+    assert_frame_equal(read_table(workbook(rows, merges)), pd.DataFrame(expected))
+
+
+def test_merged_cells_that_only_make_room_change_nothing(workbook):
+    rows = [["x", None, "y"], [], [1, None, "a"], ["Later"], [2, None, "b"]]
+    path = workbook(rows, ["A1:B2", "C1:C2", "A3:B3", "A4:C4", "A5:B5"])
+    with pytest.raises(ValueError, match="row 4 is one merged cell.*skip_rows=4"):
+        read_table(path)
+    assert read_table(path, skip_rows=4).to_dict("list") == {"x": [1, 2], "y": ["a", "b"]}
+
+
+@pytest.mark.parametrize("place", ["A200000", "XFD200000"])
+def test_a_stray_cell_far_below_is_left_out_and_costs_no_memory(workbook, place):
+    path = workbook([["x", "y"], [1, "a"], [2, "b"]], **{place: "oops"})
+    tracemalloc.start()
+    try:
+        table, peak = read_table(path), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert table.to_dict("list") == {"x": [1, 2], "y": ["a", "b"]} and peak < 5e6
+
+
+@pytest.mark.parametrize(("stored", "computed"), [("", False), ("0", False), ("8", True)])
+def test_a_formula_needs_its_result(workbook, stored, computed):
+    path = workbook([["x", "y"], [1, 3], [4, "=A3*2"]])
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, re.sub(b"<v ?/>|<v></v>", f"<v>{stored}</v>".encode(), part))
+    if not computed:
+        with pytest.raises(ValueError, match="formulas in row 3.*formulas='missing'"):
+            read_table(path)
+        assert read_table(path, skip_rows=3)["y"].tolist() == [3]
+    y = read_table(path, formulas="missing")["y"]
+    np.testing.assert_array_equal(y, [3, 8 if computed else np.nan])
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(workbook):
+    days = [datetime(2024, month, 1) for month in (10, 11, 12)] + ["13/01/2024", "14/01/2024"]
+    with pytest.raises(ValueError, match="'13/01/2024' in row 5.*swaps day and month"):
+        read_table(workbook([["day", "y"], *([day, 1] for day in days)]))
 
 
 def test_long_ids_beside_gaps_keep_their_digits_in_parquet(tmp_path):

@@ -66,7 +66,6 @@ def yes(table):
         (lambda t: t.index * 1000, "id column", False),
         (lambda t: np.random.default_rng(0).permutation(ROWS), "id column", False),
         (lambda t: [f"P{n}" for n in t.index], "id column", False),
-        (lambda t: [f"{n}%" for n in t.index], "numbers as text", True),
         (lambda t: np.resize(["Red", "red", "blue"], ROWS), "case", True),
         (lambda t: np.nan, "constant", False),
     ],
@@ -88,6 +87,27 @@ def test_ordinary_columns_raise_no_alarm():
     problem, warnings = pose(table)
     assert warnings == [] and problem.features["day"].dtype.kind == "M"
     assert list(problem.features) == ["a", "b", "income", "age", "town", "day"]
+
+
+def test_dates_and_amounts_are_read_once_for_all_splits():
+    days = pd.to_datetime(
+        [*(f"2024-{1 + n % 12}-{1 + n % 11}" for n in range(ROWS - 1)), "2024-1-31"]
+    )
+    table = make_table(day=days.strftime("%d/%m/%Y"), fee=[f"${n}" for n in range(ROWS)])
+    problem, warnings = pose(table)
+    assert warnings == [] and problem.features["day"].tolist() == days.tolist()
+    for split in plan_splits(problem, seeds=5)[0][""]:  # most lack the row that settles the order
+        assert make_data(problem, split)[2].feature_names == ["a", "b", "day", "fee"]
+
+
+def test_labels_and_environments_that_look_like_values_keep_their_names():
+    table = make_table(
+        y=lambda t: np.where(yes(t), "2.5 mg", "5 mg"),
+        site=np.resize(["01/02/2024", "01/03/2024"], ROWS),
+    )
+    report = make_report(table, "y", "site", methods=[], seeds=1, parents=False, progress=False)
+    assert "'2.5 mg' and '5 mg'" in report.description
+    assert set(report.results["task"]) == {"", "01/02/2024", "01/03/2024"}
 
 
 def test_drop_and_keep_overrule_the_checks():

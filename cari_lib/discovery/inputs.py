@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cari_lib.helpers.column_types import as_floats, type_column
+
 MAX_COLUMNS = 100
 MIN_ROWS, MAX_ROWS = 30, 20_000
 MIN_GROUP, MAX_ENVIRONMENTS = 10, 50
@@ -54,19 +56,10 @@ def check_labels(name: str, labels: Any, X: Any) -> pd.Series:
 
 def as_numbers_or_text(name: str, values: pd.Series) -> pd.Series:
     """Floats if the values are numbers or dates, even when stored as text; otherwise text."""
-    values = values.reset_index(drop=True)
-    if values.dtype.kind in "mM":
-        return (values - values.min()).dt.total_seconds()
-    if values.dtype.kind == "c":
-        raise ValueError(f"{name} holds complex numbers; split it into two real columns")
-    if values.dtype.kind not in "biuf":
-        text = values.astype(str).where(values.notna())
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            return text
-        values = pd.to_numeric(text, errors="coerce")
-        if values.count() < text.count():
-            return text
-    values = values.astype(float)
+    typed = type_column(values if values.name is not None else values.rename(name))
+    if typed.kind == "category":
+        return values.astype(str).where(values.notna()).reset_index(drop=True)
+    values = pd.Series(as_floats(typed))
     if np.isinf(values).any():
         raise ValueError(f"{name} has infinite values; replace them or drop those rows")
     return values

@@ -8,6 +8,7 @@ from mixed_table import mixed_table
 from scipy.stats import spearmanr
 from sklearn.preprocessing import StandardScaler
 
+from cari_lib import read_table
 from cari_lib.tabular.estimators.preprocessing import Preprocessor, encode_labels
 
 NORMAL = np.random.default_rng(0).normal(size=2000)
@@ -79,6 +80,8 @@ def test_missing_values_are_central_and_marked_if_training_had_any():
         np.array([1, 2.5, pd.NA], object),
         np.array([False, True, np.nan], object),
         [Decimal("0.1"), Decimal("0.2"), None],
+        [datetime.date(2024, 1, 1), datetime.date(9999, 12, 31), None],
+        ["2024-01-01", "9999-12-31", "NA"],
         [datetime.date(1500, 1, 1), datetime.date(2020, 1, 1), None],
         pd.to_datetime(["2020-01-01", "2021-01-01", None]).tz_localize("Asia/Tokyo"),
         pd.to_timedelta([1, 2, None], unit="h"),
@@ -114,9 +117,42 @@ def test_a_masked_value_is_missing():
     assert Preprocessor.fit(masked).transform(masked)[0].tolist() == [[-1, 0], [1, 0], [0, 1]]
 
 
-def test_numbers_with_a_stray_word_are_pointed_out():
-    with pytest.warns(UserWarning, match=r"'x' looks numeric.*'\?'"):
+def test_a_word_among_numbers_is_refused_unless_they_are_a_few_categories():
+    with pytest.raises(ValueError, match=r"'x' holds numbers.*'\?'.*missing='\?'.*read_table"):
         features([*map(str, NORMAL[:40].tolist() * 2), "?"])
+    assert features(["0", "1", "2", "3+"]).shape == (4, 4)
+
+
+def test_the_users_table_is_left_alone():
+    table = pd.DataFrame({"x": np.array([1.5, " 2.5", "3 "], object)})
+    Preprocessor.fit(table).transform(table)
+    assert table["x"].tolist() == [1.5, " 2.5", "3 "]
+
+
+@pytest.mark.parametrize("through", [pd.DataFrame, read_table])
+@pytest.mark.parametrize(
+    "train, later, meant",
+    [
+        (["31/01/2024", "01/03/2024"], "01/02/2024", pd.Timestamp("2024-02-01")),
+        (["01/31/2024", "01/01/2024"], "01/02/2024", pd.Timestamp("2024-01-02")),
+        (["1.250,5 €", "900 €"], "1.200 €", 1200),
+        (["10%", "30%"], "15%", 0.15),
+        (["10 kg", "30 kg"], "15", 15),
+    ],
+)
+def test_a_later_row_is_read_as_the_training_rows_were(through, train, later, meant):
+    fitted = Preprocessor.fit(through(pd.DataFrame({"x": train})))
+    as_text, as_value = (fitted.transform(pd.DataFrame({"x": [x]}))[0] for x in (later, meant))
+    assert as_text == as_value and abs(as_value) < 1.01
+
+
+def test_a_later_file_in_another_unit_is_refused():
+    kilos, pounds = (read_table(pd.DataFrame({"x": [f"5 {u}", f"7 {u}"]})) for u in ("kg", "lb"))
+    fitted = Preprocessor.fit(kilos)
+    with pytest.raises(ValueError, match="'kg'.*'lb'.*attrs.clear"):
+        fitted.transform(pounds)
+    pounds.attrs.clear()
+    assert fitted.transform(pounds)[0].tolist() == [[-1], [1]]
 
 
 @pytest.mark.parametrize(
@@ -124,9 +160,13 @@ def test_numbers_with_a_stray_word_are_pointed_out():
     [
         ([1.0, np.inf], None, "'x' holds an infinite value, first at position 1"),
         ([1.0, 2.0], [-np.inf], "infinite"),
-        ([1.0, 2.0], ["many"], "held numbers in training, and now holds text, such as 'many'"),
+        ([1.0, 2.0], ["many"], "held numbers in training, and now holds text.* 'many'"),
         (pd.to_datetime(["2020", "2021"]), [3], "held dates"),
-        (["1", "2"], [1], "held text in training, and now holds numbers"),
+        (["5 kg", "7 kg"], ["6 lb"], "'6 lb' in row 0, where its other values have the unit 'kg'"),
+        ([5, 7], ["$6"], "have no unit"),
+        (["31/01/2024", "01/03/2024"], ["01/31/2024"], "not in the order 'dmy'"),
+        (["01/02/2024", "01/03/2024"], None, "date_order='dmy'.*read_table"),
+        (["01", "02"], [1], "held text in training, and now holds numbers"),
         ([f"r{n}" for n in range(50)], None, "nothing to learn from"),
         ([1j, 2j], None, "Complex"),
         ([], None, "empty"),

@@ -11,8 +11,8 @@ from safetensors.numpy import save_file
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from cari_lib import CaRI, CaRIClassifier, CSGClassifier, load_model
-from cari_lib.tabular.estimators import saving
+from cari_lib import CaRI, CaRIClassifier, CSGClassifier, load_model, read_table
+from cari_lib.tabular.estimators import model_file
 from cari_lib.tabular.estimators.encoding import Codec
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "models"
@@ -25,7 +25,7 @@ def rewritten(path, old="", new="", **header):
     with safe_open(CARI, "numpy") as file:
         original, tensors = file.metadata(), {n: file.get_tensor(n) for n in list(file.keys())}
     text = original["model"].replace(old, new)
-    digest = saving._digest(text, tensors)
+    digest = model_file._digest(text, tensors)
     save_file(tensors, path, original | {"model": text, "sha256": digest} | header)
     return path
 
@@ -40,8 +40,41 @@ def test_every_committed_model_predicts_what_it_did(path):
         np.testing.assert_allclose(getattr(model, name)(rows), expected[name], atol=1e-6)
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_model_whose_dates_and_amounts_were_categories_predicts_what_it_did(suffix, tmp_path):
+    """It was trained on what `read_table` gave when it left them as text."""
+    path = MODELS / "text_1.safetensors"
+    model, expected = load_model(path), json.loads(path.with_suffix(".json").read_text("utf-8"))
+    rows, saved = pd.DataFrame(expected["rows"]), tmp_path / f"rows{suffix}"
+    rows.to_csv(saved, index=False) if suffix == ".csv" else rows.to_excel(saved, index=False)
+    table = read_table(saved)
+    assert all(dtype.kind in "fimM" for dtype in table.dtypes)
+    np.testing.assert_allclose(model.predict_proba(table), expected["predict_proba"], atol=1e-6)
+    np.testing.assert_allclose(
+        model.predict_proba(table[:1]), expected["predict_proba"][:1], atol=1e-6
+    )
+
+
+def test_categories_that_values_cannot_tell_apart_need_their_text():
+    table = pd.DataFrame({"fee": ["$5", "$5.00", "$7"] * 4})
+    model = CaRIClassifier(max_steps=3, categorical_features="fee").fit(table, [0, 1] * 6)
+    with pytest.raises(ValueError, match="text_columns='fee'"):
+        model.predict(read_table(table))
+    as_advised = read_table(table, text_columns="fee")
+    assert (model.predict_proba(as_advised) == model.predict_proba(table)).all()
+
+
+def test_a_saved_model_remembers_how_its_dates_were_written(tmp_path):
+    days = pd.date_range("2024-01-01", periods=90)
+    table = pd.DataFrame({"day": days.strftime("%d/%m/%Y")})
+    CaRIClassifier(max_steps=3).fit(table, days.month > 1).save(tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    meant = pd.DataFrame({"day": [pd.Timestamp("2024-02-01")]})
+    assert (model.transform(pd.DataFrame({"day": ["01/02/2024"]})) == model.transform(meant)).all()
+
+
 def test_each_format_has_its_fixtures():
-    for version in range(1, saving.VERSION + 1):
+    for version in range(1, model_file.VERSION + 1):
         for name in ("cari", "csg"):
             with safe_open(MODELS / f"{name}_{version}.safetensors", "numpy") as file:
                 assert file.metadata()["version"] == str(version)
@@ -106,7 +139,7 @@ def test_any_damage_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     "edit, message",
     [
-        ({"version": "2"}, "format version 2.*upgrade"),
+        ({"version": "3"}, "format version 3.*upgrade"),
         ({"format": "pt"}, "not a model that cari_lib saved"),
         ({"old": '"CaRIClassifier"', "new": '"this"'}, "not one of CaRIClassifier"),
         ({"old": '"Layer"', "new": '"this.Layer"'}, "holds no .*this.Layer"),

@@ -21,6 +21,7 @@ from cari_lib.helpers.devices import resolve_device
 from cari_lib.methods import Method
 from cari_lib.tabular.estimators.fitting import fit_network
 from cari_lib.tabular.estimators.folds import Inputs
+from cari_lib.tabular.estimators.model_file import write_model
 from cari_lib.tabular.estimators.preprocessing import Preprocessor, as_table, encode_labels
 from cari_lib.tabular.estimators.schedule import Schedule
 
@@ -57,10 +58,10 @@ class TableClassifier(
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `cari_lib.load_model` opens."""
-        from cari_lib.tabular.estimators.saving import save_model  # which imports this module
-
         check_is_fitted(self)
-        save_model(self, path)
+        if type(self).__module__.rpartition(".")[0] != __package__:
+            raise TypeError(f"a subclass such as {type(self).__name__} cannot be saved")
+        write_model(self, path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")

@@ -33,7 +33,7 @@ class CaRIClassifier(TableClassifier):
     max_steps : int
         Training stops here, or sooner once the held-out log loss stops falling.
     categorical_features : names, positions or a mask
-        Numeric columns that are really categories or ids. Text and categorical columns always are.
+        Columns of numbers, amounts or dates that are really categories or ids.
     random_state : int, NumPy generator or None
     device : "auto", "cpu", "cuda" or "cuda:N"
         Where to train. Predictions are made on the CPU.

@@ -1,8 +1,7 @@
 """How one column of a table becomes inputs for a network."""
 
 import datetime
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any, Self
 
@@ -10,34 +9,33 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from cari_lib.helpers.amounts import CODE
+from cari_lib.helpers.column_types import (
+    GAPS,
+    Doubt,
+    Spelling,
+    Typed,
+    as_floats,
+    shape_of,
+    type_column,
+)
+
 MOST_ONE_HOT, MOST_EMBEDDED = 32, 50_000  # categories in a column
 HEAVY_TAIL = 2.0  # a standard deviation over this many times what the quartiles suggest
 KNOT_LEVELS = ndtr(np.linspace(-3, 3, 49))
 
-KINDS = {
-    "number": ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"),
-    "date": ("datetime64", "datetime", "date", "period"),
-    "duration": ("timedelta64", "timedelta"),
-}
 SCALARS = str, bytes, Number, np.generic, datetime.date, datetime.time, datetime.timedelta
 Category = str | int | float | bool | None
 
 
-def kind_of(values: pd.Series) -> str:
-    """One of KINDS, or "category"."""
-    inferred = pd.api.types.infer_dtype(values, skipna=True)
-    if inferred == "complex":
-        raise ValueError(f"Complex data not supported: column {values.name!r}")
-    if inferred in ("mixed", "mixed-integer", "unknown-array"):
+def check_scalars(values: pd.Series) -> None:
+    if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "unknown-array"):
         types = set(map(type, values.dropna()))
         if odd := sorted(t.__name__ for t in types if not issubclass(t, (*SCALARS, pd.Interval))):
             raise TypeError(
                 f"column {values.name!r} holds a {odd[0]}, and the argument must be a table of "
                 "strings, numbers, booleans and dates"
             )
-        if all(issubclass(t, Number | np.bool_) for t in types):
-            return "number"
-    return next((kind for kind, names in KINDS.items() if inferred in names), "category")
 
 
 def soften(z: np.ndarray) -> np.ndarray:
@@ -51,7 +49,8 @@ class Numbers:
     """Numbers, booleans, dates or durations. A missing value becomes 0, the centre.
 
     With `knots`, values are interpolated to the normal `scores` of their ranks. Otherwise they are
-    standardised. A constant column has a `scale` of 0, and stays 0 whatever comes later.
+    standardised. A constant column has a `scale` of 0, and stays 0 whatever comes later. Text is
+    read by the `spelling` of the training rows, so that a row means the same in any company.
     """
 
     name: str
@@ -62,10 +61,11 @@ class Numbers:
     scores: np.ndarray | None
     marks_missing: bool
     linear: bool
+    spelling: Spelling = Spelling()  # format 1 has none
 
     @classmethod
-    def fit(cls, values: pd.Series, kind: str, linear: bool) -> Self:
-        numbers = _as_numbers(values, kind)
+    def fit(cls, typed: Typed, linear: bool) -> Self:
+        numbers = _finite(typed)
         present = np.sort(numbers[~np.isnan(numbers)])
         centre, scale, knots, scores = 0.0, 0.0, None, None
         if len(present) and present[0] < present[-1]:
@@ -77,7 +77,8 @@ class Numbers:
                 if not linear and spread > HEAVY_TAIL * _quartile_spread(scaled):
                     knots, scores = _normal_scores(present)
         marks_missing = 0 < len(present) < len(numbers)
-        return cls(str(values.name), kind, centre, scale, knots, scores, marks_missing, linear)
+        name, kind = str(typed.values.name), typed.kind
+        return cls(name, kind, centre, scale, knots, scores, marks_missing, linear, typed.spelling)
 
     @property
     def feature_names(self) -> list[str]:
@@ -85,9 +86,9 @@ class Numbers:
 
     def write(self, values: pd.Series, out: np.ndarray) -> None:
         """Fill `out`, rows x features, which starts as zeros."""
-        if not (self.scale or self.marks_missing) and kind_of(values) != self.kind:
+        if not (self.scale or self.marks_missing) and values.dtype.kind != "f":
             return  # a column that was empty in training had no kind to keep to
-        numbers = _as_numbers(values, self.kind)
+        numbers = self._read(values)
         missing = np.isnan(numbers)
         if self.knots is not None and self.scores is not None:
             out[:, 0] = np.where(missing, 0, np.interp(numbers, self.knots, self.scores))
@@ -97,6 +98,31 @@ class Numbers:
             out[:, 0] = np.where(missing, 0, z if self.linear else soften(z))
         if self.marks_missing:
             out[:, 1] = missing
+
+    def _read(self, values: pd.Series) -> np.ndarray:
+        if values.isna().all():
+            return np.full(len(values), np.nan)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            values = values.astype(object)
+        check_scalars(values)
+        held = f"column {values.name!r} held {self.kind}s in training"
+        given = self.spelling
+        if self.kind == "number" and given.unit is None:
+            given = replace(given, unit="")  # nothing says that $5 is in the unit of those numbers
+        try:
+            typed = type_column(values, given, kind=self.kind)
+        except Doubt as doubt:
+            raise ValueError(f"{held}, and now holds text that does not fit: {doubt}") from None
+        if typed.kind != self.kind:
+            example = values.dropna().iloc[0]
+            raise ValueError(f"{held}, and now holds {typed.kind}s, such as {example!r}")
+        then, now = self.spelling.unit, typed.spelling.unit
+        if self.kind == "number" and then and now and then.casefold() != now.casefold():
+            raise ValueError(
+                f"{held} in {then!r}, and was now read in {now!r}. Convert it, and then call "
+                "attrs.clear() on the table, which drops the note of its units."
+            )
+        return _finite(typed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,55 +158,60 @@ class Categories:
     def ids(self, values: pd.Series) -> np.ndarray:
         codes, levels = _factorise(values)
         known = {level: place for place, level in enumerate(self.levels, start=1)}
+        ids = np.array([known.get(level, 0) for level in levels])[codes]
         was_text, is_text = (
             {isinstance(level, str) for level in some if level is not None}
             for some in (self.levels, levels)
         )
+        is_typed = values.dtype.kind in "fiumM"
+        if True in was_text and is_typed and (by_value := self._ids_by_value(values)) is not None:
+            return np.where(ids > 0, ids, by_value)
         if was_text and is_text and was_text.isdisjoint(is_text):
             then, now = ("text", "numbers") if True in was_text else ("numbers", "text")
             raise ValueError(f"column {self.name!r} held {then} in training, and now holds {now}")
-        return np.array([known.get(level, 0) for level in levels])[codes]
+        return ids
+
+    def _ids_by_value(self, values: pd.Series) -> np.ndarray | None:
+        """For categories such as "$5" or "31/01/2024", which `read_table` gives as their values."""
+        typed, text = (
+            type_column(values),
+            pd.Series(self.levels, range(1, len(self.levels) + 1), object),
+        )
+        words = text[text.map(lambda level: isinstance(level, str))].str.strip()
+        shapes = ("number", "amount") if typed.kind == "number" else (typed.kind,)
+        spelled, gaps = words[words.map(shape_of).isin(shapes)], words[words.str.lower().isin(GAPS)]
+        if (
+            (spelled.empty and values.notna().any())
+            or CODE.search("\n".join(["", *spelled, ""]))
+            and typed.kind == "number"
+        ):
+            return None  # words, or codes such as 007
+        refusal = ValueError(
+            f"column {self.name!r} held categories in training, and its values do not tell which "
+            f"they are. Keep its text, with read_table(..., text_columns={self.name!r})."
+        )
+        try:
+            levels = type_column(spelled, typed.spelling, kind=typed.kind)
+        except Doubt:
+            raise refusal from None
+        blanks = [*gaps.index, *text.index[text.isna()]]
+        keys = [*(as_floats(levels) if len(spelled) else []), *[np.nan] * len(blanks)]
+        places = pd.Series([*spelled.index, *blanks], pd.Index(keys, float), int)
+        numbers, twice = as_floats(typed), places.index.duplicated(keep=False)
+        if pd.Index(numbers).isin(places.index[twice]).any():
+            raise refusal
+        return places[~twice].reindex(numbers, fill_value=0).to_numpy(np.int64)
 
     def write(self, values: pd.Series, out: np.ndarray) -> None:
         centred = np.eye(len(self.levels)) - self.shares
         out[:] = np.vstack([np.zeros(len(self.levels)), centred]).astype("f4")[self.ids(values)]
 
 
-def warn_of_numbers_as_text(values: pd.Series) -> None:
-    """Measurements with a stray word among them would otherwise pass quietly as ids."""
-    distinct = pd.Series(values.iloc[:1000].dropna().unique()).astype(str)
-    numbers = pd.to_numeric(distinct, errors="coerce")
-    has_text, fractions = numbers.isna(), (numbers % 1 > 0).any()
-    if len(distinct) > 20 and has_text.mean() < 0.2 and (fractions or has_text.any()):
-        example = f", such as {distinct[has_text].iloc[0]!r}," if has_text.any() else ""
-        warnings.warn(
-            f"column {values.name!r} looks numeric but holds text{example} so it is taken as "
-            "categories; convert it with pandas.to_numeric, or name it in categorical_features",
-            stacklevel=2,
-        )
-
-
-def _as_numbers(values: pd.Series, kind: str) -> np.ndarray:
-    """float64, with dates and durations in seconds. It may be a view of the user's table."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.astype(object)
-    if (found := kind_of(values)) != kind:
-        if values.isna().all():
-            return np.full(len(values), np.nan)
-        raise ValueError(
-            f"column {values.name!r} held {kind}s in training, and now holds "
-            f"{'text' if found == 'category' else found + 's'}, such as {values.dropna().iloc[0]!r}"
-        )
-    if kind == "date":
-        if pd.api.types.infer_dtype(values) == "period":
-            values = pd.Series(pd.PeriodIndex(values).to_timestamp())
-        values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-    if kind != "number":
-        values = pd.to_timedelta(values).dt.total_seconds()
-    numbers = np.ascontiguousarray(values.to_numpy(dtype=np.float64, na_value=np.nan))
+def _finite(typed: Typed) -> np.ndarray:
+    numbers = as_floats(typed)
     if (infinite := np.isinf(numbers)).any():
         raise ValueError(
-            f"column {values.name!r} holds an infinite value, first at position "
+            f"column {typed.values.name!r} holds an infinite value, first at position "
             f"{infinite.argmax()}; replace infinity by a number, or by NaN if it is missing"
         )
     return numbers

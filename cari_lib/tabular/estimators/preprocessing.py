@@ -10,12 +10,8 @@ import pandas as pd
 from sklearn.utils.validation import check_array, column_or_1d
 
 from cari_lib.datasets.dataset import Rows, Schema
-from cari_lib.tabular.estimators.columns import (
-    Categories,
-    Numbers,
-    kind_of,
-    warn_of_numbers_as_text,
-)
+from cari_lib.helpers.column_types import type_column
+from cari_lib.tabular.estimators.columns import Categories, Numbers, check_scalars
 
 MOST_CLASSES = 1000
 
@@ -35,7 +31,7 @@ class Preprocessor:
         linear: bool = False,
         embeddings: bool = True,
     ) -> Self:
-        """`categorical_features` marks numeric columns as categories, by name, position or mask.
+        """`categorical_features` marks columns as categories, by name, position or mask.
 
         With `linear`, numbers are only shifted and scaled. Without `embeddings` there are no ids,
         and a column of many categories is one-hot in its commonest ones.
@@ -44,13 +40,11 @@ class Preprocessor:
         named = _positions(categorical_features, table.columns)
         columns: list[Numbers | Categories] = []
         for place, values in enumerate(_columns_of(table)):
-            kind = kind_of(values)
-            if kind != "category" and place not in named:
-                columns.append(Numbers.fit(values, kind, linear))
-                continue
-            if place not in named and not isinstance(values.dtype, pd.CategoricalDtype):
-                warn_of_numbers_as_text(values)
-            columns.append(Categories.fit(values, embeddings))
+            check_scalars(values)
+            if place in named or (typed := type_column(values)).kind == "category":
+                columns.append(Categories.fit(values, embeddings))
+            else:
+                columns.append(Numbers.fit(typed, linear))
         fitted = cls(columns)
         if not fitted.feature_names and not fitted.id_counts:
             raise ValueError("X has nothing to learn from: no category occurs in more than one row")

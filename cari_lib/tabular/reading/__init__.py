@@ -1,6 +1,6 @@
 """Tables as people save them: CSV, TSV, Parquet and xlsx."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from cari_lib.tabular.reading.files import frame_cells, read_cells
-from cari_lib.tabular.reading.layout import name_columns
+from cari_lib.tabular.reading.layout import drop_rows, name_columns
 from cari_lib.tabular.reading.names import find_name
 from cari_lib.tabular.reading.options import Options, as_list
 from cari_lib.tabular.reading.values import type_columns
@@ -17,7 +17,7 @@ __all__ = ["read_table"]
 
 
 def read_table(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | pd.DataFrame,
     *,
     encoding: str = "utf-8-sig",
     separator: str | None = None,
@@ -29,52 +29,54 @@ def read_table(
     fix_headers: bool = False,
     missing: str | Sequence[str] = (),
     text_columns: str | Sequence[str] = (),
+    date_order: str | Mapping[str, str] | None = None,
+    latest_year: int | None = None,
+    multiline_cells: bool | None = None,
+    formulas: str | None = None,
 ) -> pd.DataFrame:
     """Read a table. Whatever is ambiguous raises a `ValueError` that names the option to set.
 
     The `separator`, the `decimal` mark, the `sheet` and the `header_row` (0 for none) are taken
     from the layout unless given; the `encoding` is never guessed. Rows count from 1, as in a
-    spreadsheet. `skip_rows` are left out, and `ragged_rows` may be "pad" or "skip". `fix_headers`
-    numbers repeated column names, and leaves out rows that repeat the header. `missing` lists
-    cells that mean a missing value, and `text_columns` are not read as numbers.
+    spreadsheet. `skip_rows` are left out, and `ragged_rows` may be "pad", "skip" or "row_names".
+    `fix_headers` numbers repeated column names, and leaves out rows that repeat the header.
+    `missing` lists cells that mean a missing value, and `text_columns` are categories.
+    `date_order` is "dmy", "mdy" or "ymd", or a dict of them by column, and two-digit years end at
+    `latest_year`. `multiline_cells` says whether a quote may run over the end of a line.
+    `formulas="missing"` accepts formulas without a result. A DataFrame keeps its index.
     """
-    options = Options(
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        sheet=sheet,
-        header_row=header_row,
-        skip_rows=skip_rows,
-        ragged_rows=ragged_rows,
-        fix_headers=fix_headers,
-        missing=missing,
-        text_columns=text_columns,
-    )
+    options = Options(**{name: value for name, value in locals().items() if name != "path"})
+    if isinstance(path, pd.DataFrame):
+        return type_columns(name_columns(drop_rows(path, options), options), options)
     return numbered_table(path, options).reset_index(drop=True)
 
 
 def numbered_table(
-    source: str | PathLike[str] | pd.DataFrame, options: Options, drop: object = ()
+    source: str | PathLike[str] | pd.DataFrame,
+    options: Options,
+    drop: object = (),
+    labels: Collection = (),
 ) -> pd.DataFrame:
     """The table, indexed by the numbers of its rows in the file, or by a DataFrame's own index.
 
-    The columns in `drop` will not be used, so they stay text and raise no question.
+    The columns in `drop` will not be used, so they stay text and raise no question. Those in
+    `labels` name classes or environments.
     """
     if isinstance(source, pd.DataFrame):
-        return _typed(frame_cells(source, options), options, drop)
+        return _typed(frame_cells(source, options), options, drop, labels)
     if not isinstance(source, str | PathLike):
         raise ValueError(f"expected a file's path or a DataFrame, not {type(source).__name__}")
     path = Path(source).expanduser()
     try:
-        return _typed(read_cells(path, options), options, drop)
+        return _typed(read_cells(path, options), options, drop, labels)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
 
 
-def _typed(cells: pd.DataFrame, options: Options, drop: object) -> pd.DataFrame:
+def _typed(cells: pd.DataFrame, options: Options, drop: object, labels: Collection) -> pd.DataFrame:
     cells = name_columns(cells, options)
     cells = cells[cells.notna().any(axis=1)]
     if cells.empty:
         raise ValueError("the table is empty: it has no rows under its header")
     unused = [find_name(cells.columns, name, "drop") for name in as_list(drop)]
-    return type_columns(cells, replace(options, text_columns=options.text_columns + unused))
+    return type_columns(cells, replace(options, text_columns=options.text_columns + unused), labels)

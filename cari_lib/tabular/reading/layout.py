@@ -1,20 +1,33 @@
 """Where the table is among a file's cells: its separator, its header and its rows."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import inf
 from statistics import median, mode
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cari_lib.tabular.reading.names import counted, rows_named
+from cari_lib.helpers.column_types import GAPS, as_text, shape_of
+from cari_lib.helpers.wording import rows_named
+from cari_lib.tabular.reading.names import counted
 from cari_lib.tabular.reading.options import Options, check_size
-from cari_lib.tabular.reading.values import GAPS, as_text, is_number
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 200, 50  # the layout is read from this corner of the table
 SEPARATORS = "\t;|,"  # the comma last, as it is also common within cells
+FAR = 100  # empty rows, after which a lone cell is no part of the table
+
+
+class Merge(NamedTuple):
+    """The first and last rows and columns of a sheet's merged cells."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
 
 
 def find_separator(lines: Sequence[str]) -> str:
@@ -33,7 +46,10 @@ def find_separator(lines: Sequence[str]) -> str:
             starts[separator] = next((i for i in range(len(rows)) if all(wide[i : i + 2])), inf)
     if starts:
         return min(starts, key=starts.__getitem__)
-    return " " if len(set(map(_filled_width, _split(lines, " ")))) == 1 else ","
+    header, *body = _split(lines, " ") or [[]]
+    numbered = _counts_rows(pd.Series([row[0] for row in body]))  # by R, without a name
+    widths = set(map(_filled_width, body))
+    return " " if any(widths <= {_filled_width(header) + n} for n in (0, numbered)) else ","
 
 
 def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
@@ -49,14 +65,27 @@ def _filled_width(row: list[str]) -> int:
     return max((place for place, cell in enumerate(row, start=1) if cell.strip()), default=0)
 
 
-def cut_table(grid: pd.DataFrame, options: Options, widths: pd.Series | None) -> pd.DataFrame:
+def cut_table(
+    grid: pd.DataFrame,
+    options: Options,
+    widths: pd.Series | None = None,
+    merges: Sequence[Merge] = (),
+) -> pd.DataFrame:
     """The cells under the header, by their rows' numbers in the file.
 
     `grid` has "" in its empty cells. `widths` counts each row's cells, if the file has separators.
     """
-    grid = drop_rows(grid, options)
+    for top, bottom, left, _ in merges:
+        if top in grid.index and left in grid.columns:
+            grid.loc[top:bottom, left] = grid.at[top, left]
+    grid = drop_rows(grid, options, last=grid.index.max())
     filled = pd.DataFrame(grid.ne("").to_numpy(bool), grid.index, grid.columns)
-    rows, columns = filled.any(axis=1), filled.any()
+    counts = filled.sum(axis=1).loc[lambda counts: counts > 0]
+    rows = counts.index
+    if (counts > 1).any():
+        far = (np.diff(rows, prepend=0) > FAR) & (rows > counts.index[counts > 1][-1])
+        rows = rows[~np.logical_or.accumulate(far)]
+    columns = filled.loc[rows].any()
     grid, filled = grid.loc[rows, columns], filled.loc[rows, columns]
     if grid.empty:
         raise ValueError("the table is empty")
@@ -65,6 +94,8 @@ def cut_table(grid: pd.DataFrame, options: Options, widths: pd.Series | None) ->
         header = _find_header(grid.iloc[:SAMPLE_ROWS, :SAMPLE_COLUMNS].astype(object).map(as_text))
     if header and header not in grid.index:
         raise ValueError(f"header_row={header}, but that row is empty, skipped or past the end")
+    if merges:
+        header = _fill_across(grid, header, merges)
     names = grid.loc[header].map(as_text) if header else pd.Series("", grid.columns)
     body, filled = (part[part.index > header] for part in (grid, filled))
     if header:
@@ -77,10 +108,34 @@ def cut_table(grid: pd.DataFrame, options: Options, widths: pd.Series | None) ->
     return body.set_axis(list(names), axis=1)
 
 
-def drop_rows(grid: pd.DataFrame, options: Options) -> pd.DataFrame:
-    if absent := [row for row in options.skip_rows if row not in grid.index]:
+def _fill_across(grid: pd.DataFrame, header: int, merges: Sequence[Merge]) -> int:
+    """Spread merged cells over their columns, and return the header's last row.
+
+    This comes after the search for the header, which a merged title would pass for.
+    """
+    lowest = max([header, *(m.bottom for m in merges if m.top <= header <= m.bottom)])
+    header = max((row for row in grid.index if row <= lowest), default=0)
+    for top, bottom, left, right in merges:
+        if left < right and top in grid.index and left in grid.columns:
+            if top > header and 1 < grid.shape[1] == len(grid.loc[top, left:right]):
+                raise ValueError(
+                    f"row {top} is one merged cell across the table. Give its content a column, "
+                    f"or set skip_rows={top} if the row holds no data."
+                )
+            grid.loc[top:bottom, left:right] = grid.at[top, left]
+    # Under the merged cells "2023" and "2024", two columns "kg" become "2023 kg" and "2024 kg".
+    for above in sorted({m.top for m in merges if m.bottom < header} & set(grid.index))[::-1]:
+        names, groups = grid.loc[header].map(as_text), grid.loc[above].map(as_text)
+        if (repeated := names.duplicated(keep=False) & names.ne("")).any() and groups.nunique() > 1:
+            grid.loc[header, repeated] = (groups + " " + names).str.strip()[repeated]
+    return header
+
+
+def drop_rows(grid: pd.DataFrame, options: Options, last: int = 0) -> pd.DataFrame:
+    """Rows up to `last` exist, even if the grid leaves them out for being empty."""
+    if absent := [row for row in options.skip_rows if row not in grid.index and not row <= last]:
         raise ValueError(f"skip_rows names {rows_named(absent)}, which the table does not have")
-    return grid.drop(index=options.skip_rows)
+    return grid.drop(index=options.skip_rows, errors="ignore")
 
 
 def name_columns(cells: pd.DataFrame, options: Options) -> pd.DataFrame:
@@ -110,38 +165,44 @@ def _find_header(sample: pd.DataFrame) -> int:
     named = dense.iloc[:, 1:] if dense.shape[1] > 1 else dense  # row names often have no header
     full = named.all(axis=1) & (counts >= median(counts.iloc[body]) - 1)
     row = int(full.idxmax() if full.any() else counts.idxmax())
-    like, unlike = _likeness(sample, row)
-    if like and like >= unlike:  # this is data already, so the header above it has blanks
+    like, unlike, clearly = _likeness(sample, row)
+    is_data = like and like >= unlike
+    if is_data or not clearly:  # so the header may stand above it, with blanks
         wide = sample.index[(sample.index < row) & (2 * counts > dense.shape[1]) & (counts > 1)]
         for above in wide[::-1]:
-            if np.less(*_likeness(sample, above)):
+            alike, differing, _ = _likeness(sample, above)
+            is_note = above < row - 1 or sample.loc[above].str.endswith(":").any()
+            if (is_data and alike < differing) or not (alike or is_note):
                 return int(above)
-        if not unlike and not _counts_rows(sample.loc[row][filled.loc[row]]):
+        if is_data and not unlike and not _counts_rows(sample.loc[row][filled.loc[row]]):
             raise ValueError(
                 f"row {row} looks like data, and no header stands above it. Set header_row={row} "
                 "if it is the header, or header_row=0 to name the columns 'column 1', 'column 2' "
                 "and so on."
             )
     for below in sample.index[sample.index > row][:1]:
-        if below > row + 1 and full[below] and np.less(*_likeness(sample, below)):
+        if below > row + 1 and full[below] and np.less(*_likeness(sample, below)[:2]):
             return int(below)  # a title with separators in it, set off by an empty row
     return row
 
 
-def _likeness(sample: pd.DataFrame, row: int) -> tuple[int, int]:
-    """How many of a row's cells are like those below them, and how many are clearly not."""
-    like = unlike = 0
+def _likeness(sample: pd.DataFrame, row: int) -> tuple[int, int, int]:
+    """How many of a row's cells are like those below them, unlike them, and clearly unlike."""
+    like = clearly = faintly = 0
     for cell, *column in sample.loc[row:].to_numpy(object).T:
         below = [other for other in column if other and other.lower() not in GAPS]
         if not cell or cell.lower() in GAPS or not below:
             continue
-        if 2 * sum(map(is_number, below)) > len(below):
-            like, unlike = like + is_number(cell), unlike + (not is_number(cell))
+        ((shape, count),) = Counter(map(shape_of, below)).most_common(1)
+        if shape and 2 * count > len(below):
+            like, clearly = like + (shape_of(cell) == shape), clearly + (shape_of(cell) != shape)
         elif cell in below:
             like += 1
+        elif 2 * len(set(below)) <= len(below):
+            clearly += 1
         else:
-            unlike += 2 * len(set(below)) <= len(below) or len(below) < 10
-    return like, unlike
+            faintly += len(below) < 10
+    return like, clearly + faintly, clearly
 
 
 def _counts_rows(cells: pd.Series) -> bool:
@@ -157,7 +218,18 @@ def _ragged(
     width = names.index[names != ""][-1] + 1
     long = filled.loc[:, width:].any(axis=1)
     short = long & False if widths is None else widths[filled.index] < width
-    if options.ragged_rows is None and (long | short).any():
+    if options.ragged_rows in (None, "row_names") and (long | short).any():
+        if (
+            widths is not None
+            and long.any()
+            and (widths[filled.index] == width + 1).all()
+            and widths[names.name] == width
+        ):
+            raise ValueError(
+                f"every row has one cell more than the header in row {names.name}. Set "
+                "ragged_rows='row_names' if the first column has no name, as R writes it, or "
+                "ragged_rows='pad' if the last has none."
+            )
         first = (long | short).idxmax()
         fault = "a cell to the right of" if long[first] else "fewer cells than"
         rows = filled.index[long | short]

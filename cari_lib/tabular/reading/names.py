@@ -1,9 +1,11 @@
-"""Finding a column by name, and naming things in messages."""
+"""Finding a column by name, and counting things in messages."""
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
+
+from cari_lib.helpers.wording import quoted
 
 _NUMBER = r"[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?"
 
@@ -30,23 +32,6 @@ def find_name(names: Iterable[str], asked: object, option: str, kind: str = "col
     raise ValueError(
         f"{option}={asked!r} names no {kind}{hint}; the {kind}s are {quoted(names, most=30)}"
     )
-
-
-def quoted(items: Iterable[object], most: int = 5) -> str:
-    """Such as "'a', 'b' and 7 more". Long items are cut short."""
-    items = list(items)
-    words = [f"{word[:77]}..." if len(word) > 80 else word for word in map(str, items[:most])]
-    return joined([f"'{w}'" if w.isprintable() else repr(w) for w in words], len(items))
-
-
-def rows_named(rows: Iterable[object], most: int = 5) -> str:
-    rows = list(rows)
-    return f"row{'s' * (len(rows) > 1)} {joined(list(map(str, rows[:most])), len(rows))}"
-
-
-def joined(words: list[str], total: int) -> str:
-    *others, last = [*words, f"{total - len(words):,} more"] if total > len(words) else words
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def counted(number: int, noun: str) -> str:

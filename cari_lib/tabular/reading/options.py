@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.dates import ORDERS
 
 LIMITS = {"rows": 5_000_000, "columns": 10_000, "cells": 200_000_000, "bytes": 2_000_000_000}
 
@@ -23,6 +24,10 @@ class Options:
     fix_headers: bool = False
     missing: Any = ()
     text_columns: Any = ()
+    date_order: Any = None
+    latest_year: int | None = None
+    multiline_cells: bool | None = None
+    formulas: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.encoding, str):
@@ -38,7 +43,16 @@ class Options:
         if self.header_row is not None:
             check_count("header_row", self.header_row, low=0)
         if self.ragged_rows is not None:
-            check_choice("ragged_rows", self.ragged_rows, ("pad", "skip"))
+            check_choice("ragged_rows", self.ragged_rows, ("pad", "skip", "row_names"))
+        orders = self.date_order
+        for order in (
+            orders.values() if isinstance(orders, dict) else [orders] * (orders is not None)
+        ):
+            check_choice("date_order", order, ORDERS)
+        if self.latest_year is not None:
+            check_count("latest_year", self.latest_year, low=100, high=9999)
+        check_choice("multiline_cells", self.multiline_cells, (None, False, True))
+        check_choice("formulas", self.formulas, (None, "missing"))
         check_choice("fix_headers", self.fix_headers, (False, True))
         self.skip_rows = [check_count("each of skip_rows", row) for row in as_list(self.skip_rows)]
         self.missing = [str(word).strip() for word in as_list(self.missing)]

@@ -13,8 +13,9 @@ import pandas as pd
 from cari_lib.discovery import Parents, find_parents
 from cari_lib.helpers.checks import check_choice, check_count, check_number
 from cari_lib.helpers.devices import resolve_device
+from cari_lib.helpers.wording import quoted
 from cari_lib.tabular.reading import numbered_table
-from cari_lib.tabular.reading.names import counted, quoted
+from cari_lib.tabular.reading.names import counted
 from cari_lib.tabular.reading.options import Options, as_list
 from cari_lib.tabular.report.measuring import measure
 from cari_lib.tabular.report.methods import choose_methods
@@ -73,7 +74,7 @@ def make_report(
     seeds, max_epochs = check_count("seeds", seeds), check_count("max_epochs", max_epochs)
     radii = sorted({check_number("each of radii", beta, above=True) for beta in as_list(radii)})
     where = resolve_device(device)
-    cells = numbered_table(table, Options(**reading), drop)
+    cells = numbered_table(table, Options(**reading), drop, [target, environment])
     problem, cautions = pose_problem(cells, target, environment, drop, keep, label_case)
     plans, more = plan_splits(problem, seeds)
     chosen = choose_methods(methods, len(plans[""][0].train), len(problem.environments), max_epochs)

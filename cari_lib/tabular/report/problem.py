@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from cari_lib.helpers.checks import check_choice
+from cari_lib.helpers.column_types import GAPS, as_text
+from cari_lib.helpers.wording import quoted, rows_named
 from cari_lib.tabular.estimators.preprocessing import MOST_CLASSES
-from cari_lib.tabular.reading.names import counted, find_name, folded, quoted, rows_named
+from cari_lib.tabular.reading.names import counted, find_name, folded
 from cari_lib.tabular.reading.options import as_list
-from cari_lib.tabular.reading.values import GAPS, as_text
 from cari_lib.tabular.report.traps import FOLDS, Caution, find_copies, screen_columns
 
 MOST_ENVIRONMENTS = 50
 MOST_FRACTIONS, MOST_NUMBERS = 10, 20  # a numeric target with more values is taken as continuous
-_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def pose_problem(
         environments, numbers = [], None
 
     features = table.drop(columns=list({target, environment, *drop} - {None}))
-    features, more = screen_columns(_with_dates(features), labels, keep)
+    features, more = screen_columns(features, labels, keep)
     if not features.shape[1]:
         reasons = " ".join(map(str, more))
         raise ValueError(f"no column is left to predict {target!r} from. {reasons}".strip())
@@ -187,14 +187,3 @@ def _absent_classes(problem: Problem) -> list[Caution]:
             action += "." if len(present) > 1 else "; with only one, it has no AUC."
             cautions.append(Caution("class missing", problem.target, found, action))
     return cautions
-
-
-def _with_dates(features: pd.DataFrame) -> pd.DataFrame:
-    """Dates written as 2024-05-01 are points in time, not categories."""
-    features = features.copy(deep=False)
-    for name, values in features.items():
-        if values.dtype.kind == "O" and values.dropna().astype(str).str.fullmatch(_ISO_DATE).all():
-            dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
-            if dates.count() == values.count():
-                features[name] = dates
-    return features

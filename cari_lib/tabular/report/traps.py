@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from cari_lib.tabular.reading.names import counted, folded, quoted, rows_named
+from cari_lib.helpers.column_types import noted
+from cari_lib.helpers.wording import quoted, rows_named
+from cari_lib.tabular.reading.names import counted, folded
 
 FOLDS = 5
 COPY, NEAR_COPY = 0.995, 0.95  # the balanced accuracy of one column alone
@@ -15,7 +17,6 @@ SAMPLE_ROWS = 5000  # on which that is measured
 CHANCE = 0.01  # a row that expects fewer equals than this, and has one, was copied
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(ids?|uuid|key|index)$|^id[\W_]|^unnamed)|[a-z]I[Dd]$")
-_WITH_UNIT = r"[-+−]?[$€£¥]? ?[-+−]?[0-9][0-9.,]* ?(?:[%$€£¥]|[a-zA-Z]{1,3})?"
 
 
 class Caution(NamedTuple):
@@ -87,7 +88,7 @@ def _predicts(values: pd.Series, labels: np.ndarray) -> tuple[float, bool]:
     classes = len(np.unique(labels))
     levels = pd.factorize(values)[0] + 1  # 0 is a gap
     present, few = levels > 0, levels.max(initial=0) <= classes + 1
-    if values.dtype.kind in "fiM" and not few and classes > 1:
+    if values.dtype.kind in "fimM" and not few and classes > 1:
         ranks = values[present].rank().to_numpy()[:, None]
         tree = DecisionTreeClassifier(max_leaf_nodes=classes, class_weight="balanced")
         levels[present] = 1 + tree.fit(ranks, labels[present]).apply(ranks)
@@ -112,22 +113,16 @@ def _by_level(levels: np.ndarray, labels: np.ndarray) -> float:
 def _is_id(values: pd.Series) -> bool:
     present = values.dropna()
     rows, kinds = len(present), present.nunique()
-    if rows < 2 * FOLDS or kinds < 0.9 * rows or values.dtype.kind in "bM":
+    if rows < 2 * FOLDS or kinds < 0.9 * rows or values.dtype.kind in "bmM" or noted(values).unit:
         return False
     if values.dtype.kind == "O":
-        return not _has_units(present)
+        return True
     if (present % 1 != 0).any():
         return False
     # Among measurements this close together, some would coincide.
     crowded = kinds == rows and present.max() - present.min() < max(rows**2 / 20, rows)
     in_order = kinds == rows and present.is_monotonic_increasing
     return bool(crowded or in_order or _ID_NAME.search(str(values.name)))
-
-
-def _has_units(words: pd.Series) -> bool:
-    distinct = words.drop_duplicates().iloc[:1000].astype(str)
-    numeric = distinct.str.fullmatch(_WITH_UNIT) & ~distinct.str.isdigit()
-    return len(distinct) > 10 and bool(numeric.mean() > 0.9)
 
 
 def _as_meant(values: pd.Series) -> tuple[pd.Series, list[Caution]]:
@@ -147,10 +142,6 @@ def _as_meant(values: pd.Series) -> tuple[pd.Series, list[Caution]]:
             f"scores do not hold for new ids. Set drop={name!r} to leave it out."
         )
         return values.astype("category"), [Caution("recurring id", name, found, action)]
-    if is_text and _has_units(distinct):
-        found = f"Column {column} holds numbers as text, such as {quoted(distinct[:1])}."
-        action = "Each is taken as a category. Save plain numbers to use their order."
-        return values, [Caution("numbers as text", name, found, action)]
     if is_text and (alike := distinct.map(folded).duplicated(keep=False)).any():
         found = f"Column {column} has values that differ only in case: {quoted(distinct[alike])}."
         return values, [Caution("case", name, found, "They count as different categories.")]
