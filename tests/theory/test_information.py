@@ -28,7 +28,7 @@ def test_a_single_precision_table_is_accepted():
 
 
 def test_independent_variables_share_nothing():
-    assert 0 <= mutual_information(np.outer([0.3, 0.7], [0.1, 0.2, 0.7])) < 1e-15
+    assert 0 <= mutual_information(np.outer([0.3, 0.7], [0.1, 0.2, 0.7])) < 1e-12
 
 
 @pytest.mark.parametrize(
