@@ -7,10 +7,10 @@ channels:
 dependencies:
   - python=3.11
   - pytorch=2.13
-  - numpy>=2
-  - pandas>=2.2
+  - numpy>=2.2
+  - pandas>=2.2.2
   - scipy>=1.13
-  - scikit-learn>=1.6
+  - scikit-learn>=1.6.1
   - matplotlib-base>=3.9
   - seaborn-base>=0.13
   - dcor>=0.7
