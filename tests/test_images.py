@@ -269,7 +269,9 @@ def test_folders_of_splits_are_neither_domains_nor_classes(tmp_path, pattern, sp
     assert "Pooled" in split.warnings()[0]
 
 
-@pytest.mark.parametrize("pattern", ["{split}/{label}", "{split}/{label}/images"])
+@pytest.mark.parametrize(
+    "pattern", ["{split}/{label}", "{split}/{label}/images", "{split}/{label}/{domain} {label}"]
+)
 def test_splits_without_domains_are_the_domains(tmp_path, pattern):
     split = open_split("image_folder", 0, "test", lay_out(tmp_path, pattern))
     assert split.album.classes == ["cat", "dog"] and not split.warnings()

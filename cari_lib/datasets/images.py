@@ -152,13 +152,14 @@ def _begin_with_splits(folder: Place, paths: list[tuple[str, ...]], at_top: bool
     # freight_train beside night_train is no split, but seg_train beside seg_test is.
     if not set(words.values()) & set(names) and len(set(words.values())) < 2:
         return False
-    classes = defaultdict(set)  # what would be the classes under each folder, if these were splits
+    # If these are splits, the same classes recur in each domain below them, or in each of them.
+    classes = defaultdict(set)
     for path in paths:
         if len(path) >= depth:
-            classes[path[: depth - 1]].add(path[depth - 1])
-    shared = (a & b for a, b in combinations(classes.values(), 2))
+            classes[path[depth - 2]].add(path[depth - 1])
+    pairs = combinations(classes.values(), 2)
     repeats = any(
-        len(both) >= 2 and not any(map(SPLIT_NAME.fullmatch, both - {"train"})) for both in shared
+        a & b and len(a | b) >= 2 and not all(map(SPLIT_NAME.fullmatch, a | b)) for a, b in pairs
     )
     if at_top and not repeats:
         return False
