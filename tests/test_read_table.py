@@ -141,6 +141,7 @@ def test_floats_come_back_to_the_last_bit(read):
         ("x\ty\n4\t6\t\n5\t7\t\n", {"x": [4, 5], "y": [6, 7]}),
         ("x,y\n1.250,0.5\n2,1.5\n", {"x": [1.25, 2], "y": [0.5, 1.5]}),
         ("5 km,10 km\n21,44\n25,52\n", {"5 km": [21, 25], "10 km": [44, 52]}),
+        ("x,y\ntotal,1\nnone,2\ntotal,3\n", {"x": ["total", "none", "total"], "y": [1, 2, 3]}),
         ("x,y\n1,INF\n2,ENG\n3,ART\n", {"x": [1, 2, 3], "y": ["INF", "ENG", "ART"]}),
     ],
     ids=repr,
@@ -160,6 +161,9 @@ AMBIGUOUS = [
     ("x,y\n1,a\n2,b\n3+,a\n", r"'x' .* row 4", {"text_columns": "x"}, ["1", "2", "3+"]),
     ("x,y\n1,a\n2,b\nNone,a\n", "'None' in row 4", {"missing": "None"}, [1, 2, np.nan]),
     ("x,y\n1,4\n2,5\nTotal,9\n", "'Total' in row 4", {"skip_rows": 4}, [1, 2]),
+    ("n,x\na,4\nb,5\nTotal,9\n", "'Total' in row 4", {"skip_rows": 4}, [4, 5]),
+    ("n,x\na,4\nb,5\nTotal,9\n", "'Total' in row 4", {"text_columns": "n"}, [4, 5, 9]),
+    ("n,x,y\na,4,p\na total,4,\nb,5,q\nb total,5,\n", "totals", {"skip_rows": [3, 5]}, [4, 5]),
     ("x,y\ncm,kg\n1,4\n2,5\n", "'cm' in row 2", {"skip_rows": 2}, [1, 2]),
     ('x,y\n12,a\n"1,234",b\n', "'1,234' in row 3", {"decimal": "."}, [12, 1234]),
     ('x,y\n1.5,a\n"1,234",b\n', "'1,234' in row 3", {"decimal": "."}, [1.5, 1234]),
@@ -242,7 +246,7 @@ def test_the_option_that_a_message_names_settles_it(read, text, message, option,
         read(text)
     ((name, value),) = option.items()
     assert f"{name}={value!r}" in str(refusal.value)
-    expected = pd.Series(x, name="x", dtype="category" if name == "text_columns" else None)
+    expected = pd.Series(x, name="x", dtype="category" if option == {"text_columns": "x"} else None)
     pd.testing.assert_series_equal(read(text, **option)["x"], expected)
 
 

@@ -30,6 +30,7 @@ from cari_lib.helpers.wording import quoted, rows_named
 GAPS = ("na", "n/a", "nan", "nat", "null", "#n/a", "<na>")
 FEW_WORDS, FEW_CELLS = 10, 0.1  # more text than both makes a column one of codes, such as tickets
 FEW_LEVELS = 20  # so few, such as "1 week", "2 years" and "never", lose nothing as categories
+SAMPLE = 200  # cells that choose between numbers, dates and durations
 
 _STORED = {
     "number": ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"),
@@ -228,12 +229,13 @@ class _Cells:
             "date": partial(read_date, latest_year=self.given.latest_year or LATEST_YEAR),
             "duration": read_duration,
         }
-        found = {}
-        for name in [kind] if kind else readers:
-            found[name] = {c: read for c in cells if (read := readers[name](c)) is not None}
-            if 2 * len(found[name]) > len(cells):
-                break
-        return max(found.items(), key=lambda item: len(item[1]))
+        if kind is None:
+            sample = cells[:: len(cells) // SAMPLE + 1]
+            hits = {k: sum(read(c) is not None for c in sample) for k, read in readers.items()}
+            kind = max(hits, key=hits.__getitem__)
+            if not hits[kind]:
+                return kind, {}
+        return kind, {cell: read for cell in cells if (read := readers[kind](cell)) is not None}
 
     def _with_one_mark(self, found: dict[str, Any]) -> dict[str, Any]:
         fits = (
@@ -266,7 +268,7 @@ class _Cells:
     def _are_categories(
         self, kind: str, found: dict[str, Any], words: list[str], stored: np.ndarray
     ) -> bool:
-        if not words:
+        if not (words and (found or len(stored))):
             return not (found or len(stored))
         levels = len(found) + len(set(stored)) + len(words)
         plain = kind == "number" and not self.given.unit

@@ -163,6 +163,7 @@ def test_a_later_file_in_another_unit_is_refused():
         ([1.0, 2.0], ["many"], "held numbers in training, and now holds text.* 'many'"),
         (pd.to_datetime(["2020", "2021"]), [3], "held dates"),
         (["5 kg", "7 kg"], ["6 lb"], "'6 lb' in row 0, where its other values have the unit 'kg'"),
+        (["950", "780"], ["1.200"], "can be read in two ways"),
         ([5, 7], ["$6"], "have no unit"),
         (["31/01/2024", "01/03/2024"], ["01/31/2024"], "not in the order 'dmy'"),
         (["01/02/2024", "01/03/2024"], None, "date_order='dmy'.*read_table"),

@@ -55,6 +55,13 @@ def test_a_model_whose_dates_and_amounts_were_categories_predicts_what_it_did(su
     )
 
 
+def test_days_that_were_categories_are_known_in_their_own_time_zone():
+    table = pd.DataFrame({"day": ["2024-01-01", "2024-01-02", None] * 4})
+    model = CaRIClassifier(max_steps=3, categorical_features="day").fit(table, [0, 1] * 6)
+    local = table.assign(day=pd.to_datetime(table["day"]).dt.tz_localize("Asia/Tokyo"))
+    assert (model.transform(local) == model.transform(table)).all()
+
+
 def test_categories_that_values_cannot_tell_apart_need_their_text():
     table = pd.DataFrame({"fee": ["$5", "$5.00", "$7"] * 4})
     model = CaRIClassifier(max_steps=3, categorical_features="fee").fit(table, [0, 1] * 6)

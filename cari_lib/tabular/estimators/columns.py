@@ -16,6 +16,7 @@ from cari_lib.helpers.column_types import (
     Spelling,
     Typed,
     as_floats,
+    as_text,
     shape_of,
     type_column,
 )
@@ -110,7 +111,7 @@ class Numbers:
         if self.kind == "number" and given.unit is None:
             given = replace(given, unit="")  # nothing says that $5 is in the unit of those numbers
         try:
-            typed = type_column(values, given, kind=self.kind)
+            typed = type_column(values, given, kind=self.kind, marks=".,")  # none is assumed
         except Doubt as doubt:
             raise ValueError(f"{held}, and now holds text that does not fit: {doubt}") from None
         if typed.kind != self.kind:
@@ -173,19 +174,17 @@ class Categories:
 
     def _ids_by_value(self, values: pd.Series) -> np.ndarray | None:
         """For categories such as "$5" or "31/01/2024", which `read_table` gives as their values."""
-        typed, text = (
-            type_column(values),
-            pd.Series(self.levels, range(1, len(self.levels) + 1), object),
-        )
+        typed = type_column(values)
+        text = pd.Series(self.levels, range(1, len(self.levels) + 1), object)
         words = text[text.map(lambda level: isinstance(level, str))].str.strip()
         shapes = ("number", "amount") if typed.kind == "number" else (typed.kind,)
         spelled, gaps = words[words.map(shape_of).isin(shapes)], words[words.str.lower().isin(GAPS)]
-        if (
-            (spelled.empty and values.notna().any())
-            or CODE.search("\n".join(["", *spelled, ""]))
-            and typed.kind == "number"
-        ):
-            return None  # words, or codes such as 007
+        are_codes = typed.kind == "number" and CODE.search("\n".join(["", *spelled, ""]))
+        if are_codes or (spelled.empty and values.notna().any()):
+            return None
+        if isinstance(values.dtype, pd.DatetimeTZDtype) and not spelled.str.contains(":").all():
+            # As text, a local midnight is its day alone.
+            return pd.Index(text).get_indexer(values.map(as_text).replace("", None)) + 1
         refusal = ValueError(
             f"column {self.name!r} held categories in training, and its values do not tell which "
             f"they are. Keep its text, with read_table(..., text_columns={self.name!r})."

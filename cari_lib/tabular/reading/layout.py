@@ -1,6 +1,7 @@
 """Where the table is among a file's cells: its separator, its header and its rows."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -11,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cari_lib.helpers.column_types import GAPS, as_text, shape_of
+from cari_lib.helpers.column_types import GAPS, as_option, as_text, shape_of
 from cari_lib.helpers.wording import rows_named
-from cari_lib.tabular.reading.names import counted
+from cari_lib.tabular.reading.names import counted, folded
 from cari_lib.tabular.reading.options import Options, check_size
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 200, 50  # the layout is read from this corner of the table
 SEPARATORS = "\t;|,"  # the comma last, as it is also common within cells
 FAR = 100  # empty rows, after which a lone cell is no part of the table
+_TOTAL = re.compile(r"(?:.+ |sub-?)?totals?:?|(?:sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
 class Merge(NamedTuple):
@@ -103,6 +105,8 @@ def cut_table(
         body, filled = body[~wrong], filled[~wrong]
     used = filled.any() | names.ne("")
     body, names = body.loc[:, used], names[used]
+    if len(body) and body.shape[1] > 1:
+        _refuse_totals(body, filled.loc[:, used], names.iloc[0] or "column 1", options)
     if names.iloc[0] == "" and header and _counts_rows(body.iloc[:, 0]):
         body, names = body.iloc[:, 1:], names.iloc[1:]
     return body.set_axis(list(names), axis=1)
@@ -241,6 +245,22 @@ def _ragged(
             "the header was misread."
         )
     return (long | short) & (options.ragged_rows == "skip")
+
+
+def _refuse_totals(body: pd.DataFrame, filled: pd.DataFrame, name: str, options: Options) -> None:
+    """A row called "Total" is no case if it alone ends the table, or lacks what all cases have."""
+    first = body.iloc[:, 0]
+    called = first.isin([cell for cell in first.unique() if _TOTAL.fullmatch(str(cell))])
+    if not called.any() or called.all() or folded(name) in map(folded, options.text_columns):
+        return
+    totals = called & ~filled.loc[:, filled[~called].all()].all(axis=1)
+    totals.iloc[-1] |= called.iloc[-1] and called.sum() == 1
+    if rows := body.index[totals].tolist():
+        raise ValueError(
+            f"the table seems to have totals: {first[rows[0]]!r} in {rows_named(rows)}. Set "
+            f"skip_rows={as_option(sorted(rows + options.skip_rows))} to leave them out, or "
+            f"text_columns={name!r} if they are rows like any other."
+        )
 
 
 def _header_again(body: pd.DataFrame, names: pd.Series, options: Options) -> np.ndarray:

@@ -74,7 +74,10 @@ def _typed(
     typed = type_column(cells, given, missing=missing, marks=marks, in_file=True)
     if typed.kind == "category":
         return Typed("category", _as_words(cells, missing))
-    if typed.kind != "number" or typed.values.dtype.kind == "b":
+    if typed.kind != "number":
+        times = pd.to_timedelta(typed.values) if typed.kind == "duration" else typed.values
+        return typed._replace(values=times.dt.as_unit("us"))
+    if typed.values.dtype.kind == "b":
         return typed
     numbers = as_floats(typed)
     codes = [Amount(word).value(".") for word in missing if NUMERALS["."].fullmatch(word)]
