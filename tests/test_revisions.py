@@ -8,6 +8,8 @@ from small_problems import CSG_FAMILY, METHODS, MODES, double_precision, with_ta
 
 from cari_lib import Base, CaRI, Run, train
 from cari_lib.datasets import Dataset, Rows, Schema
+from cari_lib.methods import IRM, Causal, Contrast, GroupDRO, VREx
+from cari_lib.methods.causal import Oracle
 
 # The last epoch's loss, by method and revision. Add a line for a new revision; never edit one.
 LOSSES = {
@@ -16,51 +18,75 @@ LOSSES = {
     ("r-cvae", 1): {"standard": 0.7296530201, "2": 0.7767442251, "inf": 0.7780137483},
     ("cari", 1): {"standard": 1.9669011431, "2": 2.0621091183, "inf": 2.0736015799},
 }
+THREE_CLASS_LOSSES = {
+    ("cari", 1): {"standard": 2.715737915, "2": 2.8256392111, "inf": 2.8415856771}
+}
 
+# With two classes, and with three.
 CSG_LOSSES = {
-    ("ce", 1): 0.6842729474,
-    ("cnbb", 1): 0.4907178998,
-    ("autoencoder", 1): 1.0842573248,
-    ("csg", 1): -1.2457648388,
-    ("csg-ind", 1): -1.8918343887,
-    ("csg-da", 1): -15468888050784.2597656250,
-    ("dan", 1): 0.7063750574,
-    ("dan", 2): 0.6370341196,
-    ("dann", 1): 2.0769554431,
-    ("cdan", 1): 2.0770407297,
-    ("mdd", 1): 3.7074337802,
-    ("csg, sampled", 1): 1.6971354443,
-    ("csg-ind, sampled", 1): 1.5294789618,
-    ("csg-da, sampled", 1): -30499633342347.9804687500,
+    ("ce", 1): (0.6842729474, 1.0727919860),
+    ("cnbb", 1): (0.4907178998, 1.0610314803),
+    ("autoencoder", 1): (1.0842573248, 1.4722822819),
+    ("csg", 1): (-1.2457648388, 0.7536233016),
+    ("csg-ind", 1): (-1.8918343887, 0.0850936477),
+    ("csg-da", 1): (0.5132235357, 1.0150980868),
+    ("dan", 2): (0.6370341196, 1.1112986850),
+    ("dann", 1): (2.0769554431, 2.4610408853),
+    ("cdan", 1): (2.0770407297, 2.4611155244),
+    ("mdd", 1): (3.7074337802, 5.2598434898),
+    ("csg, sampled", 1): (1.6971354443, 4.3918684355),
+    ("csg-ind, sampled", 1): (1.5294789618, 5.3144579034),
+    ("csg-da, sampled", 1): (3.3152144210, 3.6493279523),
+}
+
+CAUSAL_LOSSES = {
+    ("irm", 1): 0.1341542860,
+    ("v-rex", 1): 0.6805865337,
+    ("group-dro", 1): 0.6566059345,
+    ("causal", 1): 0.6629696611,
+    ("contrast", 1): 0.5660528159,
+    ("oracle", 1): 0.6694891742,
 }
 
 # Double precision leaves room between rounding and the smallest change that matters.
 TOLERANCE = 1e-7
 HEAVY_KL = {"kl_weight": 0.01}  # so that the term shows in the loss
+TINY = {"hidden_size": 12, "code_size": 8}
 
 
-def last_loss(method):
+def last_loss(method, classes=2, ids=True, environments=False):
     row = np.arange(96)  # no random numbers, whose stream NumPy may change
     features = ((row[:, None] * [3, 5, 7, 11]) % 17 / 8 - 1).astype(np.float32)
-    labels = (features[:, 0] + row % 5 / 4 > 0.5).astype(np.int64)
-    rows = Rows(features, row[:, None] % 5, labels)
-    data = Dataset("fixed", Schema(4, (5,), 2), rows[:64], rows[64:], {})
-    tiny = replace(method, hidden_size=12, code_size=8, batch_size=24, max_epochs=4)
+    labels = (features[:, 0] + row % 5 / 4 > 0.5).astype(np.int64) + (classes > 2) * (row % 7 == 0)
+    extras = {"environment": row % 3, "randomized": row % 4 == 0} if environments else {}
+    rows = Rows(features, (row[:, None] % 5)[:, : int(ids)], labels, **extras)
+    data = with_target(Dataset("fixed", Schema(4, (5,) * ids, classes), rows[:64], rows[64:], {}))
     with double_precision():
-        (fit,) = train([Run(tiny, data)], device="cpu", progress=False)
+        run = Run(replace(method, batch_size=24, max_epochs=4), data)
+        (fit,) = train([run], device="cpu", progress=False)
     return fit.history["loss"][-1]
+
+
+def assert_pinned(loss, pinned):
+    assert pinned is not None, f"pin {loss:.10f} for this revision"
+    assert abs(loss) < 10, "a run that diverges pins only its largest term"
+    assert loss == pytest.approx(pinned, rel=TOLERANCE), (
+        "The method's numbers have moved, so its stored records are stale. If that is "
+        "meant, raise its `revision`, pin the new losses and run `make reproduce`."
+    )
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("method", METHODS)
 def test_a_tiny_run_s_loss_is_that_of_its_revision(method, mode):
-    loss = last_loss(method(**MODES[mode], **({} if method is Base else HEAVY_KL)))
-    pinned = LOSSES.get((method.name, method.revision), {}).get(mode)
-    assert pinned is not None, f"pin {loss:.10f} for revision {method.revision} in LOSSES"
-    assert loss == pytest.approx(pinned, rel=TOLERANCE), (
-        f"{method.__name__}'s numbers have moved, so its stored records are stale. If that is "
-        "meant, raise its `revision`, pin the new losses and run `make reproduce`."
-    )
+    loss = last_loss(method(**TINY, **MODES[mode], **({} if method is Base else HEAVY_KL)))
+    assert_pinned(loss, LOSSES.get((method.name, method.revision), {}).get(mode))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_so_is_cari_s_with_three_classes(mode):
+    loss = last_loss(CaRI(**TINY, **MODES[mode], **HEAVY_KL), classes=3)
+    assert_pinned(loss, THREE_CLASS_LOSSES.get((CaRI.name, CaRI.revision), {}).get(mode))
 
 
 @pytest.mark.parametrize(
@@ -78,26 +104,25 @@ def test_a_tiny_run_s_loss_is_that_of_its_revision(method, mode):
 )
 def test_the_tolerance_notices_a_small_change(change):
     pinned = LOSSES["cari", CaRI.revision]["2"]
-    assert last_loss(CaRI(**MODES["2"] | HEAVY_KL | change)) != pytest.approx(
-        pinned, rel=2 * TOLERANCE
-    )
+    loss = last_loss(CaRI(**TINY | MODES["2"] | HEAVY_KL | change))
+    assert loss != pytest.approx(pinned, rel=2 * TOLERANCE)
 
 
-def last_csg_loss(method):
-    row = np.arange(96)
-    features = ((row[:, None] * [3, 5, 7, 11]) % 17 / 8 - 1).astype(np.float32)
-    labels = (features[:, 0] + row % 5 / 4 > 0.5).astype(np.int64)
-    rows = Rows(features, np.zeros((96, 0), int), labels)
-    data = with_target(Dataset("fixed", Schema(4, (), 2), rows[:64], rows[64:], {}))
-    tiny = replace(method, batch_size=24, max_epochs=4, learning_rate=0.01)
-    with double_precision():
-        (fit,) = train([Run(tiny, data)], device="cpu", progress=False)
-    return fit.history["loss"][-1]
-
-
+@pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", CSG_FAMILY)
-def test_csg_and_its_baselines_have_the_losses_of_their_revisions(name):
-    method = CSG_FAMILY[name]
-    loss, pinned = last_csg_loss(method), CSG_LOSSES.get((name, method.revision))
-    assert pinned is not None, f"pin {loss:.10f} for revision {method.revision} in CSG_LOSSES"
-    assert loss == pytest.approx(pinned, rel=TOLERANCE), f"{name}'s numbers have moved"
+def test_csg_and_its_baselines_have_the_losses_of_their_revisions(name, classes):
+    # At these weights, CSG-DA's two learned priors run apart at the higher rate.
+    rate = 0.01 if classes == 2 and "csg-da" not in name else 0.001
+    method = replace(CSG_FAMILY[name], learning_rate=rate)
+    pinned = CSG_LOSSES.get((name, method.revision), (None, None))[classes - 2]
+    assert_pinned(last_loss(method, classes, ids=False), pinned)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [IRM(warm_up=5), VREx(warm_up=5), GroupDRO(step_size=1), Causal(), Contrast(), Oracle()],
+    ids=lambda method: method.name,
+)
+def test_so_have_the_methods_that_read_environments(method):
+    loss = last_loss(replace(method, **TINY), environments=True)
+    assert_pinned(loss, CAUSAL_LOSSES.get((method.name, method.revision)))
