@@ -5,7 +5,7 @@ from typing import Any
 
 # Imported on first use, so that the exact theory tools load without PyTorch.
 _MODULES = {
-    "Attack": "robustness.evaluation",
+    "Attack": "robustness",
     "Autoencoder": "methods",
     "Base": "methods",
     "CDAN": "methods",
@@ -22,10 +22,12 @@ _MODULES = {
     "DANN": "methods",
     "IB": "methods",
     "MDD": "methods",
+    "PlainCSG": "methods",
+    "PlainCaRI": "methods",
     "RCVAE": "methods",
     "Run": "training",
-    "encode": "robustness.evaluation",
-    "evaluate": "robustness.evaluation",
+    "encode": "robustness",
+    "evaluate": "robustness",
     "find_parents": "discovery",
     "load_dataset": "datasets",
     "load_model": "tabular.estimators.saving",

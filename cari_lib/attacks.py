@@ -1,141 +1,146 @@
-"""Projected gradient descent (PGD) on the representation, for a stack of runs.
+"""Projected gradient descent (PGD): by autograd for any head, and in closed form for CaRI's."""
 
-`cari_lib.reference.plain_pgd` is the same attack for one model, by autograd. Here the head's
-gradient is in closed form, and lengths are in units of beta, so that all runs share the unit ball.
-"""
-
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, TypeGuard
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from cari_lib.helpers.checks import check_choice, check_count
-from cari_lib.layers import LOG2_E, TwoLayers, elu_
 
-__all__ = ["NORMS", "pgd"]
+__all__ = ["NORMS", "pgd", "plain_pgd"]
 
 NORMS = ("2", "inf")
 REACH = 2.5  # the steps add up to this many radii: enough to cross the ball and turn back
+LOG2_E = math.log2(math.e)
+
+Map = Callable[[Tensor], Tensor]
+Radius = float | Tensor
+
+
+def ascend(
+    slope: Map, start: Tensor, project: Map, norm: str, stride: Radius, steps: int
+) -> Tensor:
+    """Take the steepest step of length `stride` in each row, project it back, and repeat."""
+    point, tiny = start, torch.finfo(start.dtype).tiny ** 0.5
+    for _ in range(steps):
+        gradient = slope(point)
+        steepest = gradient.sign() if norm == "inf" else F.normalize(gradient, dim=1, eps=tiny)
+        point = project(point + stride * steepest)
+    return point
+
+
+def plain_pgd(
+    head: Map, z: Tensor, y: Tensor, *, beta: Radius, norm: str, steps: int, sign: int = 1
+) -> Tensor:
+    """The perturbation of each row that raises its loss most (lowers it, with `sign=-1`)."""
+
+    @torch.enable_grad()
+    def slope(delta: Tensor) -> Tensor:
+        delta = delta.detach().requires_grad_()
+        loss = F.cross_entropy(head(z.detach() + delta), y, reduction="sum")
+        return torch.autograd.grad(loss, delta)[0]
+
+    def into_ball(delta: Tensor) -> Tensor:
+        if norm == "inf":
+            return delta.clamp_min(-beta).clamp_max(beta)
+        return delta * (beta / delta.norm(dim=1, keepdim=True).clamp(min=1e-30)).clamp(max=1)
+
+    return ascend(slope, torch.zeros_like(z), into_ball, norm, sign * REACH * beta / steps, steps)
 
 
 def pgd(
-    head: TwoLayers, z: Tensor, y: Tensor, *, beta: Tensor, norm: str, steps: int, sign: int = 1
+    head: Map, z: Tensor, y: Tensor, *, beta: Radius, norm: str, steps: int, sign: int = 1
 ) -> Tensor:
-    """The perturbation of each row that raises its cross-entropy most (lowers it, with `sign=-1`).
-
-    `z` is runs x code x rows, `y` is runs x rows, and `beta` holds one radius for each run.
-    """
+    """`plain_pgd`, several times faster where the head is linear, ELU, linear."""
     check_choice("norm", norm, NORMS)
     check_count("steps", steps)
-    return attack_head(head, head.first(z), y, beta, norm, steps, sign).perturb(torch.zeros_like(z))
+    if not is_two_layers(head):
+        return plain_pgd(head, z, y, beta=beta, norm=norm, steps=steps, sign=sign)
+    reach, weights = z.new_ones(1, 1) * (sign * beta), (w.detach() for w in head.parameters())
+    return _ClosedForm.apply(norm, steps, reach, z.detach(), y, *weights)
 
 
-def noise_attack(
-    head: TwoLayers, z: Tensor, y: Tensor, noise: Tensor, *, beta: Tensor, norm: str
+def is_two_layers(head: object) -> TypeGuard[nn.Sequential]:
+    if type(head) is not nn.Sequential or [type(m) for m in head] != [nn.Linear, nn.ELU, nn.Linear]:
+        return False
+    return bool(head[1].alpha == 1) and head[0].bias is not None and head[2].bias is not None
+
+
+class _ClosedForm(torch.autograd.Function):
+    """Under `vmap` it takes all runs in one call, where it is free to work in place."""
+
+    @staticmethod
+    def forward(*arguments: Any) -> Tensor:
+        return _closed_form(*arguments)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.mark_non_differentiable(output)
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, norm: str, steps: int, *tensors: Tensor) -> tuple[Tensor, int]:
+        runs = (
+            part.expand(info.batch_size, *part.shape) if axis is None else part.movedim(axis, 0)
+            for part, axis in zip(tensors, axes[2:], strict=True)
+        )
+        return _closed_form(norm, steps, *runs), 0
+
+
+def _closed_form(
+    norm: str, steps: int, reach: Tensor, z: Tensor, y: Tensor, *head: Tensor
 ) -> Tensor:
-    """A weak attack, after the one that CaRI's released code scores with.
-
-    It adds `beta` times standard normal `noise` where that raises the loss, and then searches
-    within 0.005 of that point. It is not confined to a ball of radius `beta`.
-    """
-    jump = beta.view(-1, 1, 1) * noise
-    before, after = (F.cross_entropy(head(at), y, reduction="none") for at in (z, z + jump))
-    jump *= (after > before)[:, None]
-    return jump + pgd(head, z + jump, y, beta=torch.full_like(beta, 0.005), norm=norm, steps=5)
-
-
-class Attacked(NamedTuple):
-    first_output: Tensor  # the head's first layer at z + perturbation
-    perturb: Callable[[Tensor], Tensor]  # z -> z + perturbation, for callers that need it
-
-
-def attack_head(
-    head: TwoLayers, start: Tensor, y: Tensor, beta: Tensor, norm: str, steps: int, sign: int
-) -> Attacked:
-    """PGD from `start`, the output of the head's first layer at z."""
-    search = _search_sphere if norm == "2" else _search_cube
-    slope = _Slope(head, y, sign)
-    return search(slope, start, head.first.weight, beta.view(-1, 1, 1), steps)
-
-
-class _Slope:
-    """The loss's gradient at the first layer's output, as `row_sign * by_unit * at(h)`.
+    """Every gradient is W'u, where W is the first layer's weight and u the gradient at its output.
 
     PGD normalises the gradient, so its positive factor 1 - p(y) is left out. The direction then
     survives a saturated softmax, and with two classes only ELU's slope changes along the way.
+    Rows are the last axis here, and lengths are in units of the radius.
     """
+    weight, bias, to_logits, logit_bias = head
+    start = (weight @ z.mT).add_(bias[..., None]).mul_(LOG2_E)  # exp2 is twice as fast as exp
+    y, classes = y[..., None, :], to_logits.shape[-2]
+    if classes == 2:
+        by_unit, reach = -to_logits.diff(dim=-2), reach * (2 * y - 1)
+    else:
+        by_unit = torch.ones_like(to_logits[..., :1, :])
+        is_label = y == torch.arange(classes, device=y.device)[:, None]
 
-    def __init__(self, head: TwoLayers, y: Tensor, sign: int) -> None:
-        self.output_layer, weight = head.second, head.second.weight
-        self.binary = weight.shape[1] == 2
-        if self.binary:
-            self.by_unit = weight[:, :1] - weight[:, 1:]
-            self.row_sign = (y[:, None] - 0.5).mul_(2 * sign).to(weight.dtype)
-        else:
-            self.by_unit, self.row_sign = torch.ones_like(weight[:, :1]), weight.new_full((), sign)
-            self.is_label = y[:, None] == torch.arange(weight.shape[1], device=y.device)[:, None]
+    def slope(h: Tensor) -> Tensor:
+        """u / by_unit, where the first layer's output is h / LOG2_E. It overwrites h."""
+        if classes == 2:
+            return h.clamp_max_(0).exp2_()
+        logits = to_logits @ F.elu(h / LOG2_E) + logit_bias[..., None]
+        blame = logits.masked_fill_(is_label, -math.inf).softmax(dim=-2).masked_fill_(is_label, -1)
+        return h.clamp_max_(0).exp2_().mul_(to_logits.mT @ blame)
 
-    def at(self, h: Tensor, out: Tensor) -> Tensor:
-        """`h` is the layer's output times LOG2_E, and may be `out` itself."""
-        if self.binary:
-            return torch.clamp_max(h, 0, out=out).exp2_()
-        logits = self.output_layer(elu_(h / LOG2_E))
-        rivals = logits.masked_fill_(self.is_label, -torch.inf).softmax(dim=1)
-        blame = self.output_layer.pull(rivals.masked_fill_(self.is_label, -1))
-        return torch.clamp_max(h, 0, out=out).exp2_().mul_(blame)
+    pull, push = weight.mT * by_unit, LOG2_E * reach
+    if norm == "inf":
+        unit = (pull @ slope(start.clone())).sign_().mul_(min(REACH / steps, 1))
+        for _ in range(1, steps):
+            gradient = pull @ slope(torch.addcmul(start, weight @ unit, push))
+            unit.add_(gradient.sign_(), alpha=REACH / steps).clamp_(-1, 1)
+        return unit.mul_(reach).mT
 
+    # The perturbation stays shrink * pull @ c, so a step takes one matrix product instead of two.
+    gram = weight @ weight.mT
+    slack = torch.finfo(gram.dtype).eps * weight.square().sum(dim=(-2, -1), keepdim=True)
+    identity = torch.eye(gram.shape[-1], device=gram.device)
+    gram = (gram + slack * identity) * by_unit  # so that rounding shortens no length
 
-def _search_cube(
-    slope: _Slope, start: Tensor, weight: Tensor, beta: Tensor, steps: int
-) -> Attacked:
-    pull, push = weight.mT * slope.by_unit, beta * weight
-    unit, gradient = start.new_zeros(2, len(start), weight.shape[2], start.shape[2])
-    h = start * LOG2_E
-    for step in range(steps):
-        torch.bmm(pull, slope.at(h, out=h), out=gradient)
-        unit.addcmul_(gradient.sign_(), slope.row_sign, value=REACH / steps).clamp_(-1, 1)
-        units = LOG2_E if step < steps - 1 else 1
-        torch.baddbmm(start, push, unit, beta=units, alpha=units, out=h)
-    return Attacked(h, lambda z: torch.addcmul(z, unit, beta))
+    def inverse_length(v: Tensor, moved: Tensor) -> Tensor:
+        return (by_unit @ (v * moved)).clamp_min_(1e-30).rsqrt_()
 
-
-def _search_sphere(
-    slope: _Slope, start: Tensor, weight: Tensor, beta: Tensor, steps: int
-) -> Attacked:
-    """The 2-norm attack at one matrix product a step instead of two.
-
-    With D = diag(by_unit), every gradient is W'D u. So the perturbation stays `shrink` * W'D c,
-    moves the layer by `shrink` * G c with G = WW'D, and has squared length `shrink`^2 * c'DG c.
-    """
-    gram = torch.bmm(weight, weight.mT)
-    diagonal = gram.diagonal(dim1=1, dim2=2)
-    # Rounding must never shorten a length, or a step could leave the ball.
-    diagonal.add_(diagonal.sum(dim=1, keepdim=True), alpha=torch.finfo(gram.dtype).eps)
-    gram.mul_(slope.by_unit)
-
-    def inverse_length(v: Tensor, gram_v: Tensor, scratch: Tensor) -> Tensor:
-        squared = torch.bmm(slope.by_unit, torch.mul(v, gram_v, out=scratch))
-        return squared.clamp_min_(1e-30).rsqrt_()
-
-    h = start * LOG2_E
-    u, gram_u, scratch = (torch.empty_like(start) for _ in range(3))
-    c = slope.at(h, out=torch.empty_like(start))
-    gram_c = torch.bmm(gram, c)
-    # The first step only sets the scale of c, so it needs no pass over c.
-    shrink = inverse_length(c, gram_c, scratch).mul_(min(REACH / steps, 1))
-    reach = slope.row_sign * beta  # the sign is the same at every step, so c leaves it out
+    c = slope(start.clone())
+    moved = gram @ c
+    shrink = inverse_length(c, moved).mul_(min(REACH / steps, 1))
     for step in range(1, steps):
-        torch.addcmul(h, gram_c, shrink * reach, value=LOG2_E, out=u)
-        torch.bmm(gram, slope.at(u, out=u), out=gram_u)
-        stride = inverse_length(u, gram_u, scratch).div_(shrink)
-        gram_c.addcmul_(gram_u, stride, value=REACH / steps)
+        u = slope(torch.addcmul(start, moved, shrink * push))
+        moved_by_u = gram @ u
+        stride = inverse_length(u, moved_by_u).div_(shrink)
         c.addcmul_(u, stride, value=REACH / steps)
+        moved.addcmul_(moved_by_u, stride, value=REACH / steps)
         if (step + 1) * REACH > steps:  # until then it cannot have left the ball
-            shrink = torch.minimum(shrink, inverse_length(c, gram_c, scratch))
-    shrink.mul_(reach)
-    return Attacked(
-        torch.addcmul(start, gram_c, shrink, out=scratch),
-        lambda z: torch.addcmul(z, torch.bmm(weight.mT * slope.by_unit, c), shrink),
-    )
+            shrink = torch.minimum(shrink, inverse_length(c, moved))
+    return c.mul_(shrink * reach).mT @ pull.mT

@@ -75,7 +75,7 @@ from cari_lib.book import (
     with_interval,
     write_results,
 )
-from cari_lib.robustness.evaluation import Attack
+from cari_lib.robustness import Attack
 from cari_lib.studies import (
     Scoring,
     cari_paper,

@@ -81,7 +81,7 @@ from cari_lib.book import (
 )
 from cari_lib.book.style import BLUE, GREEN, GREY, ORANGE, ROLE_COLOURS
 from cari_lib.datasets import Dataset, Rows
-from cari_lib.robustness.evaluation import Attack
+from cari_lib.robustness import Attack
 from cari_lib.simulator import kappa1, kappa2
 from cari_lib.studies import (
     Scoring,

@@ -654,7 +654,7 @@ if len(chosen):
 # %%
 trials = [
     replace(trial, method=replace(trial.method, max_epochs=2)) if quick else trial
-    for trial in cause_study.compare([EXAMPLES[example]], example, example_seeds)
+    for trial in cause_study.every_method([EXAMPLES[example]], example, example_seeds)
     if trial.method.name in ("base", "causal", "oracle") and trial.method.learning_rate == 0.01
 ]
 live = to_frame(run_study(trials, **how))

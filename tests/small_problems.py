@@ -1,4 +1,4 @@
-"""Small data sets, and the bridge from a stacked run to the plain model."""
+"""Small data sets, and small methods to train on them."""
 
 from contextlib import contextmanager
 from dataclasses import fields
@@ -23,7 +23,7 @@ from cari_lib.methods import (
     CaRI,
     CSGInd,
 )
-from cari_lib.reference import PlainCaRI
+
 
 METHODS = [Base, IB, RCVAE, CaRI]
 MODES = {"standard": {}, "2": {"beta": 0.4, "norm": "2"}, "inf": {"beta": 0.2, "norm": "inf"}}
@@ -71,24 +71,3 @@ def double_precision():
         yield
     finally:
         torch.set_default_dtype(torch.float32)
-
-
-def plain_names(stacked, schema):
-    """Values of one run's parameters, under the names and in the shapes of the plain model."""
-    plain = {}
-    for name, values in stacked.items():
-        if name == "embedding.weight":
-            for column, table in enumerate(values.split(schema.id_counts)):
-                plain[f"embeddings.{column}.weight"] = table
-        else:
-            name = name.replace("first", "0").replace("second", "2")
-            plain[name] = values[:, 0] if name.endswith("bias") else values
-    return plain
-
-
-def plain_twin(networks, place, run):
-    model = PlainCaRI(run.method, run.data.schema)
-    weights = {name: values[place] for name, values in networks.named_parameters()}
-    # A run without a KL term has no layer for the spread, and the plain model never uses its own.
-    model.load_state_dict(model.state_dict() | plain_names(weights, run.data.schema))
-    return model

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from cari_lib.methods import Base, CaRI
-from cari_lib.robustness.evaluation import Attack
+from cari_lib.robustness import Attack
 from cari_lib.studies import Scoring, grid, run_study
 from cari_lib.studies.baselines import Majority
 

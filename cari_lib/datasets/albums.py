@@ -3,8 +3,9 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from cari_lib.datasets.dataset import AdaptationDataset, Rows, Schema
 from cari_lib.datasets.features import RECIPE, features_of
 from cari_lib.datasets.images import Picture, some_of
 from cari_lib.datasets.splits import random_order
-from cari_lib.helpers.checks import check_choice
+from cari_lib.helpers.checks import check_choice, check_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,20 +84,46 @@ class Album:
 
 
 @dataclass(frozen=True, eq=False)
-class FeatureDataset(AdaptationDataset):
-    """Its rows are the backbone's features, less `centre` and divided by `spread`.
+class ImageDataset(AdaptationDataset):
+    """Its rows are images, or their features less `centre` and divided by `spread`.
 
-    Those differ in their last bits between processors. So the digest rests on what they are made
+    Features differ in their last bits between processors. So the digest rests on what they are made
     from, and a stored run is recognised on any machine.
     """
 
-    centre: np.ndarray = field(kw_only=True)
-    spread: float = field(kw_only=True)
+    centre: np.ndarray | float = field(default=0.0, kw_only=True)
+    spread: float = field(default=1.0, kw_only=True)
     origin: bytes = field(kw_only=True, repr=False)
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.origin).hexdigest()[:12]
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """Normalised images, rows x 3 x side x side, that are read when they are made an array."""
+
+    pictures: Sequence[Picture]
+    side: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.pictures), 3, self.side, self.side
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def __getitem__(self, index: np.ndarray | slice) -> "Pixels":
+        return Pixels([self.pictures[place] for place in np.arange(len(self))[index]], self.side)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        import torch
+
+        from cari_lib.datasets.backbone import normalise
+
+        pixels = np.stack([picture.pixels(self.side) for picture in self.pictures])
+        return np.asarray(normalise(torch.from_numpy(pixels)).numpy(), dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,22 +149,31 @@ class Split:
             found.append(f"Of the held-out images, {copies} also occur in a source domain.")
         return tuple(found)
 
-    def frozen(self) -> FeatureDataset:
+    def frozen(self) -> ImageDataset:
         """The images as features, which are extracted now if the cache lacks them."""
         album, parts = self.album, (self.train, self.validation, self.test)
         features = [album.features[part] for part in parts]
         # One spread for all: a feature that the sources hardly stir must not swamp the others.
         centre, spread = features[0].mean(axis=0), float(features[0].var(axis=0).mean() ** 0.5) or 1
-        rows, origin = [], RECIPE.encode()
-        for part, values in zip(parts, features, strict=True):
+        for values in features:
             values -= centre
             values /= spread
+        return replace(self._dataset(features, RECIPE), centre=centre, spread=spread)
+
+    def images(self, side: int) -> ImageDataset:
+        """The images themselves, which stay on disk."""
+        parts = map(self.pictures, (self.train, self.validation, self.test))
+        side = check_count("side", side)
+        return self._dataset([Pixels(part, side) for part in parts], f"{side} pixels")
+
+    def _dataset(self, inputs: Sequence[Any], recipe: str) -> ImageDataset:
+        album, rows, origin = self.album, [], recipe.encode()
+        for part, values in zip((self.train, self.validation, self.test), inputs, strict=True):
             rows.append(Rows(values, np.zeros((len(part), 0), np.int64), album.labels[part]))
             origin += f" {album.labels[part].tolist()}".encode()
             origin += b"".join(picture.digest for picture in self.pictures(part))
         train, validation, test = rows
-        return FeatureDataset(
-            album.name, Schema(len(centre), (), len(album.classes)), train, validation,
-            {"ood": test}, self.warnings(),
-            target=test.features, centre=centre, spread=spread, origin=origin,
+        return ImageDataset(
+            album.name, Schema(inputs[0].shape[1:], (), len(album.classes)), train, validation,
+            {"ood": test}, self.warnings(), target=test.features, origin=origin,
         )  # fmt: skip

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
+from torch.utils.checkpoint import checkpoint
 
 from cari_lib.datasets.files import MissingDataError
 
 NAME = "microsoft/resnet-50"
 COMMIT = "34c2154c194f829b11125337b98c8f5f9965ff19"
 WIDTH = 2048
+IMAGES_AT_ONCE = 2  # when it trains on a CPU; its activations take 85 MB for each
 
 MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's three channels
 
@@ -21,7 +23,20 @@ class Backbone(nn.Module):
         self.resnet, self.width = resnet, width
         self.eval()
 
+    def train(self, mode: bool = True) -> "Backbone":
+        """As the CSG authors do on PACS, batch normalisation keeps ImageNet's statistics."""
+        return super().train(False)
+
     def forward(self, images: Tensor) -> Tensor:
+        if images.device.type != "cpu":
+            return self._features(images)
+        if not torch.is_grad_enabled():
+            return torch.cat([self._features(part) for part in images.split(8)])
+        # Computing the activations again costs a third more time, and saves gigabytes.
+        parts = images.split(IMAGES_AT_ONCE)
+        return torch.cat([checkpoint(self._features, part, use_reentrant=False) for part in parts])
+
+    def _features(self, images: Tensor) -> Tensor:
         images = images.contiguous(memory_format=torch.channels_last)
         return self.resnet(images).pooler_output.flatten(1)
 

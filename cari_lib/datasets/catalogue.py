@@ -40,7 +40,8 @@ def load_dataset(name: str, seed: int = 0, **options: Any) -> Dataset:
     `seed` draws the random splits (and the simulator's rows). The options are `threshold`, the
     lowest rating that counts as a like, for Coat and Yahoo! R3; `noise` and `rows` for the
     simulator; `target` and `shift_seed` for Shifted MNIST; `task` for photographs and for the
-    worlds with known causes; and `path` for a folder of images.
+    worlds with known causes; `path` for a folder of images; and `side`, for photographs as images
+    of that size in place of their features.
     Raises `MissingDataError` or `DamagedDataError` if a file cannot be had or used.
     """
     load = _source(name).load

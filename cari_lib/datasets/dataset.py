@@ -1,9 +1,11 @@
 """The form in which every data set reaches a method."""
 
 import hashlib
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,16 +16,30 @@ __all__ = ["AdaptationDataset", "Dataset", "Rows", "Schema"]
 
 @dataclass(frozen=True)
 class Schema:
-    """All that a method may know of a data set before it trains."""
+    """All that a method may know of a data set before it trains.
 
-    features: int
-    id_counts: tuple[int, ...]
-    classes: int
+    For images, give `features` as the `shape` of one, such as (3, 32, 32). It becomes their count.
+    """
+
+    features: Any
+    id_counts: tuple[int, ...] = ()
+    classes: int = 2
+    shape: tuple[int, ...] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        sizes = self.features if isinstance(self.features, Sequence) else [self.features]
+        shape = tuple(check_count("features", size, low=0) for size in sizes)
+        object.__setattr__(self, "shape", shape)
+        if isinstance(self.features, Sequence):
+            object.__setattr__(self, "features", math.prod(shape))
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """One split: `features` is rows x columns, `ids` rows x id columns, `labels` class numbers.
+
+    Images keep their axes in `features`. They need not fit in memory: anything with a `shape` that
+    can be indexed by rows, and that `np.asarray` reads, is read a batch at a time.
 
     Either kind of input may have no columns. `factors` holds the label's true parents ("pa"),
     other non-descendants ("nd") and descendants ("dc") where they are known, for scoring only.
@@ -38,6 +54,13 @@ class Rows:
     environment: np.ndarray | None = None
     randomized: np.ndarray | None = None
     truth: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, features: Any, labels: Any, **extras: Any) -> Self:
+        """Rows without ids, from arrays or tensors."""
+        arrays: dict[str, Any] = {name: np.asarray(values) for name, values in extras.items()}
+        no_ids = np.zeros((len(labels), 0), np.int64)
+        return cls(np.asarray(features), no_ids, np.asarray(labels), **arrays)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -82,10 +105,12 @@ class Dataset:
     def digest(self) -> str:
         """A fingerprint of every row of every split."""
         digest = hashlib.sha256(repr(self.schema).encode())
+        if len(self.schema.shape) > 1:
+            digest.update(repr(self.schema.shape).encode())
         for split, rows in self.splits.items():
             digest.update(f"{split} {len(rows)}".encode())
             for values in (rows.features, rows.ids, rows.labels):
-                digest.update(values.astype("<f4").tobytes())
+                digest.update(np.asarray(values, "<f4").tobytes())
             for name, values in rows.extras.items():
                 digest.update(name.encode() + values.astype("<f4").tobytes())
         return digest.hexdigest()[:12]
@@ -99,24 +124,29 @@ class AdaptationDataset(Dataset):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        target, columns = self.target, self.schema.features
-        if np.shape(target)[1:] != (columns,) or not len(target) or not np.isfinite(target).all():
+        target, shape = self.target, self.schema.shape
+        if np.shape(target)[1:] != shape or not len(target) or not _is_finite(target):
+            size = " x ".join(map(str, shape))
             raise ValueError(
-                f"{self.name}: target must be an array of rows of {columns} finite numbers"
+                f"{self.name}: target must be an array of rows of {size} finite numbers"
             )
 
     @cached_property
     def digest(self) -> str:
-        content = super().digest.encode() + self.target.astype("<f4").tobytes()
+        content = super().digest.encode() + np.asarray(self.target, "<f4").tobytes()
         return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _is_finite(features: Any) -> bool:
+    return not isinstance(features, np.ndarray) or bool(np.isfinite(features).all())
 
 
 def _find_problem(rows: Rows, schema: Schema) -> str | None:
     shapes = rows.features.shape, rows.ids.shape, rows.labels.shape
-    expected = (len(rows), schema.features), (len(rows), len(schema.id_counts)), (len(rows),)
+    expected = (len(rows), *schema.shape), (len(rows), len(schema.id_counts)), (len(rows),)
     if shapes != expected:
         return f"features, ids and labels have shapes {shapes}, not {expected}"
-    if not np.isfinite(rows.features).all():
+    if not _is_finite(rows.features):
         return "the features hold a missing or infinite value"
     if ((rows.ids < 0) | (rows.ids >= np.array(schema.id_counts))).any():
         return f"ids must count from 0 and stay below {schema.id_counts}"

@@ -87,11 +87,10 @@ def _extract(pictures: list[Picture], device: str) -> dict[bytes, np.ndarray]:
     import torch
 
     from cari_lib.datasets import backbone
-    from cari_lib.helpers.devices import keep_freed_memory, resolve_device
+    from cari_lib.helpers.devices import resolve_device
 
     where = resolve_device(device)
     network = backbone.load_backbone().freeze().to(where)
-    keep_freed_memory()
     found: dict[bytes, np.ndarray] = {}
     with tqdm(total=len(pictures), desc="Extracting features", unit="image") as bar:
         for start in range(0, len(pictures), IMAGES_A_FILE):

@@ -116,14 +116,20 @@ def _listed_pictures(root: Place, folder: Place, domains: Collection[str]) -> li
 
 
 def _benchmark(name: str) -> Callable[..., Dataset]:
-    def load(seed: int, *, task: str | None = None) -> Dataset:
-        return open_split(name, seed, task).frozen()
+    def load(seed: int, *, task: str | None = None, side: int | None = None) -> Dataset:
+        return _inputs(open_split(name, seed, task), side)
 
     return load
 
 
-def _load_folder(seed: int, *, path: str | None = None, task: str | None = None) -> Dataset:
-    return open_split(FOLDER, seed, task, path).frozen()
+def _load_folder(
+    seed: int, *, path: str | None = None, task: str | None = None, side: int | None = None
+) -> Dataset:
+    return _inputs(open_split(FOLDER, seed, task, path), side)
+
+
+def _inputs(split: Split, side: int | None) -> Dataset:
+    return split.frozen() if side is None else split.images(side)
 
 
 def _is_extracted(name: str) -> bool:

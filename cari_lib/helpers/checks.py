@@ -1,6 +1,7 @@
 """Checks of arguments, with messages that name the cause and the valid choices."""
 
 import math
+import re
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -29,3 +30,13 @@ def check_number(
         limits += "" if high == math.inf else f" and at most {high:g}"
         raise ValueError(f"{name} must be a finite number {limits}, not {value!r}")
     return number
+
+
+def check_name(kind: str, name: object, taken: Iterable[str]) -> None:
+    """A registered name ends up in file names and in records, beside the library's own."""
+    if not isinstance(name, str) or not name.strip() or re.search(r"[\x00-\x1f]", name):
+        raise ValueError(f"the name of a {kind} must be a line of text, not {name!r}")
+    if len(name.encode()) > 80:
+        raise ValueError(f"the name of a {kind} may take at most 80 bytes: {name!r}")
+    if name.lower() in taken:
+        raise ValueError(f"{name!r} is one of the library's {kind}s; choose another name")

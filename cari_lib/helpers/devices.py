@@ -2,12 +2,17 @@
 
 import ctypes
 import platform
+import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from cari_lib.helpers.checks import check_choice
+
+_GLOBAL_GENERATORS = threading.RLock()
 
 
 def resolve_device(device: str | torch.device = "auto") -> torch.device:
@@ -37,11 +42,35 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Ordinary code draws from the global generators, so seed these, and then restore them."""
+    generators = [torch.default_generator]
+    if device is not None and device.type == "cuda":
+        generators.append(torch.cuda.default_generators[torch.empty(0, device=device).device.index])
+    with _GLOBAL_GENERATORS:
+        states, others = (
+            [g.get_state() for g in generators],
+            (np.random.get_state(), random.getstate()),
+        )
+        for generator in generators:
+            generator.manual_seed(seed)
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+        try:
+            yield
+        finally:
+            for generator, state in zip(generators, states, strict=True):
+                generator.set_state(state)
+            np.random.set_state(others[0])
+            random.setstate(others[1])
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's memory back to the system, only to fault it in again.
 
     A Dask worker suffers most, as its allocator is told to hand back everything. The setting holds
-    for the whole process.
+    for good, so only a process that the library started may ask for it.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h

@@ -1,33 +1,34 @@
-"""The methods. Each is a frozen dataclass of settings that builds its own networks."""
+"""The methods. Each is a frozen dataclass of settings, whose `model` is a module with its loss."""
 
 from cari_lib.methods.adaptation import CDAN, DAN, DANN, MDD
-from cari_lib.methods.cari import IB, RCVAE, Base, CaRI
-from cari_lib.methods.causal import Causal, Contrast
+from cari_lib.methods.cari import IB, RCVAE, Base, CaRI, PlainCaRI
+from cari_lib.methods.causal import Causal, Contrast, Oracle
 from cari_lib.methods.ce import CE
 from cari_lib.methods.cnbb import CNBB
-from cari_lib.methods.csg import CSG, CSGDA, Autoencoder, CSGInd
+from cari_lib.methods.csg import CSG, CSGDA, Autoencoder, CSGInd, PlainCSG
 from cari_lib.methods.invariance import IRM, GroupDRO, VREx
-from cari_lib.methods.method import Method
+from cari_lib.methods.method import Batch, Method, Model
+
+# By name, in the order of every table and figure.
+METHODS: dict[str, type[Method]] = {
+    method.name: method
+    for family in (
+        (Base, IB, RCVAE, CaRI),
+        (CE, CNBB, Autoencoder, CSG, CSGInd, DANN, DAN, CDAN, MDD, CSGDA),
+        (IRM, VREx, GroupDRO, Causal, Contrast, Oracle),
+    )
+    for method in family
+}
+# The classifiers without a network come first.
+LABELS = {
+    "majority": "Majority class",
+    "logistic": "Logistic regression",
+    "boosting": "Gradient boosting",
+}
+LABELS |= {name: method.label for name, method in METHODS.items()}
 
 __all__ = [
-    "Autoencoder",
-    "Base",
-    "CDAN",
-    "CE",
-    "CNBB",
-    "CSG",
-    "CSGDA",
-    "CSGInd",
-    "CaRI",
-    "Causal",
-    "Contrast",
-    "DAN",
-    "DANN",
-    "GroupDRO",
-    "IB",
-    "IRM",
-    "MDD",
-    "Method",
-    "RCVAE",
-    "VREx",
-]
+    "CDAN", "CE", "CNBB", "CSG", "CSGDA", "DAN", "DANN", "IB", "IRM", "LABELS", "MDD", "METHODS",
+    "RCVAE", "Autoencoder", "Base", "Batch", "CSGInd", "CaRI", "Causal", "Contrast", "GroupDRO",
+    "Method", "Model", "Oracle", "PlainCSG", "PlainCaRI", "VREx",
+]  # fmt: skip

@@ -7,25 +7,113 @@ z_bar = z + k(x), and a prime on a code that has been attacked, it is
 
 The first two are the paper's positive term, and the last is its negative term. Training adds the
 `critic`'s own loss, and a `shift_penalty` on the size of k(x).
-
-As in `csg`, the settings come first, then the networks, then their parts. Derivatives are by hand.
-`cari_lib.reference.cari` has the same loss for one model, in ordinary PyTorch.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar
 
 import torch
-from torch import Generator, Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.func import functional_call
 
-from cari_lib.attacks import NORMS, Attacked, attack_head
+from cari_lib.attacks import NORMS, pgd
 from cari_lib.datasets.dataset import Schema
 from cari_lib.helpers.checks import check_choice
-from cari_lib.layers import LOG2_E, Embedding, Linear, TwoLayers, elu_, through_elu_
-from cari_lib.methods.method import EMBEDDING_SIZE, Batch, Method, Networks, Terms, input_size
+from cari_lib.methods.method import Batch, Method, Model, Terms
 
-__all__ = ["IB", "RCVAE", "Base", "CaRI"]
+
+def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ELU(), nn.Linear(hidden, outputs))
+
+
+class PlainCaRI(Model):
+    """The encoder q(z | x) and the head, and for the negative term k(x) and the critic."""
+
+    prior_means: Tensor
+
+    def __init__(self, settings: "Base", schema: Schema, backbone: nn.Module | None = None) -> None:
+        super().__init__(settings, schema, backbone)
+        hidden, code = settings.hidden_size, settings.code_size
+        self.robust = settings.beta > 0
+        self.sampled = settings.kl_weight > 0
+        self.shifted = settings.club_weight > 0
+        self.noise_size = code if self.sampled else 0
+        # In this order of draws, all four methods start from one seed's same encoder and head.
+        self.trunk = nn.Linear(self.width, hidden)
+        self.mean = nn.Linear(hidden, code)
+        self.log_std = nn.Linear(hidden, code)
+        self.head = two_layers(code, hidden, schema.classes)
+        if self.shifted:
+            self.intervention = two_layers(self.width, hidden, code)
+            self.critic = two_layers(code, settings.critic_size, schema.classes)
+        self.register_buffer("prior_means", settings.prior_means(schema.classes))
+
+    def encode(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log standard deviation of q(z | x)."""
+        hidden = F.elu(self.trunk(x))
+        return F.elu(self.mean(hidden)), self.log_std(hidden)
+
+    def attack(self, head: nn.Module, z: Tensor, y: Tensor, sign: int) -> Tensor:
+        """z' = z + delta. The perturbation is a constant, so gradients still reach z."""
+        if not self.robust:
+            return z
+        beta, norm, steps = self.settings.beta, self.settings.norm, self.settings.attack_steps
+        return z + pgd(head, z, y, beta=beta, norm=norm, steps=steps, sign=sign)
+
+    def kl(self, mean: Tensor, log_std: Tensor, y: Tensor) -> Tensor:
+        """KL(q(z | x) || N(zeta(y), I)), averaged over the rows."""
+        distance = (mean - self.prior_means[y]).square()
+        return (0.5 * (distance + (2 * log_std).exp() - 1) - log_std).sum(dim=1).mean()
+
+    def club(self, z_bar: Tensor, y: Tensor) -> Tensor:
+        """The critic's log-likelihood of true pairs, less that of independent pairs."""
+        # The critic may not lower the estimate by getting worse, so its weights are held still.
+        held = {name: weight.detach() for name, weight in self.critic.named_parameters()}
+        attacked = self.attack(self.critic, z_bar, y, sign=-1)
+        log_p = functional_call(self.critic, held, attacked).log_softmax(dim=1)
+        true_pairs = -F.nll_loss(log_p, y)
+        independent_pairs = log_p.mean(dim=0)[y].mean()  # every code with every label
+        return true_pairs - independent_pairs
+
+    def shift_penalty(self, shift: Tensor) -> Tensor:
+        return (shift.square() - self.settings.shift_target).square().mean()
+
+    def terms(self, batch: Batch) -> Terms:
+        x, y = self.embed(batch.x, batch.ids), batch.y
+        mean, log_std = self.encode(x)
+        z = mean + log_std.exp() * batch.noise if self.sampled else mean
+
+        loss = F.cross_entropy(self.head(self.attack(self.head, z, y, sign=1)), y)
+        terms = {"cross_entropy": loss}
+        if self.sampled:
+            terms["kl"] = self.kl(mean, log_std, y)
+            loss = loss + self.settings.kl_weight * terms["kl"]
+        if self.shifted:
+            shift = self.intervention(x)
+            z_bar = z + shift
+            terms["club"] = self.club(z_bar, y)
+            terms["critic"] = F.cross_entropy(self.critic(z_bar.detach()), y)  # trains it alone
+            terms["shift_penalty"] = self.shift_penalty(shift)
+            information = terms["club"].clamp(min=0)  # which is never negative
+            loss = loss + self.settings.club_weight * information
+            loss = loss + terms["critic"] + terms["shift_penalty"]
+        return {"loss": loss, **terms}
+
+    def represent(self, x: Tensor, ids: Tensor | None = None) -> Tensor:
+        return self.encode(self.embed(x, ids))[0]
+
+    def validate(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
+        """A robust run is judged both clean and under its training attack.
+
+        Attacked AUC alone would not do: it can be zero at every epoch, and then chooses nothing.
+        """
+        z = self.represent(batch.x, batch.ids)
+        codes = [z, self.attack(self.head, z, batch.y, sign=1)] if self.robust else [z]
+        return [self.head(code) for code in codes], batch.y
+
+    def encoder_layers(self) -> list[nn.Module]:
+        return [self.trunk, nn.ELU(), self.mean, nn.ELU()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +124,8 @@ class Base(Method):
     mean that we predict from would then be the wrong thing to score.
     """
 
-    name: ClassVar[str] = "base"
-    revision: ClassVar[int] = 1
-    # The loss's numbers. Each becomes a buffer, with one value a run.
+    name, label, model = "base", "Base", PlainCaRI
     loss_weights: ClassVar[tuple[str, ...]] = ("beta", "kl_weight", "club_weight", "shift_target")
-    varies_by_run = (*Method.varies_by_run, *loss_weights)
 
     hidden_size: int = 64
     code_size: int = 64
@@ -57,7 +142,6 @@ class Base(Method):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._accept_counts("hidden_size", "code_size", "attack_steps", "critic_size")
-        self._accept_numbers(*self.loss_weights)
         check_choice("conditional_prior", self.conditional_prior, (True, False))
         self._accept("norm", str(self.norm))
         check_choice("norm", self.norm, NORMS)
@@ -75,18 +159,13 @@ class Base(Method):
         means = (torch.arange(classes)[:, None] >> digit) & 1
         return (means * self.conditional_prior).to(torch.get_default_dtype())
 
-    @classmethod
-    def build(
-        cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
-    ) -> Networks:
-        return CaRINetworks(runs, schema, generators)
-
 
 @dataclass(frozen=True, kw_only=True)
 class IB(Base):
     """The variational information bottleneck: adds `kl_weight` (lambda) times KL to N(0, I)."""
 
-    name: ClassVar[str] = "ib"
+    name, label = "ib", "IB"
+
     kl_weight: float = 0.001  # the paper's section 10.1, and the search's usual choice
 
 
@@ -94,7 +173,8 @@ class IB(Base):
 class RCVAE(IB):
     """The paper's r-CVAE, which is CaRI's positive term: the prior is N(zeta(y), I)."""
 
-    name: ClassVar[str] = "r-cvae"
+    name, label = "r-cvae", "r-CVAE"
+
     conditional_prior: bool = field(default=True, init=False, repr=False)
 
 
@@ -106,183 +186,9 @@ class CaRI(RCVAE):
     `conditional_prior=False` is an ablation.
     """
 
-    name: ClassVar[str] = "cari"
+    name, label = "cari", "CaRI"
+
     conditional_prior: bool = True
     club_weight: float = 1.0
     shift_target: float = 0.8
     critic_size: int = 32
-
-
-class CaRINetworks(Networks):
-    """The encoder q(z | x) and the head, and for the negative term k(x) and the critic."""
-
-    head: TwoLayers
-    beta: Tensor
-    kl_weight: Tensor
-    club_weight: Tensor
-    shift_target: Tensor
-    prior_means: Tensor
-
-    def __init__(
-        self, runs: Sequence[Base], schema: Schema, generators: Sequence[Generator]
-    ) -> None:
-        super().__init__()
-        self.shared = shared = runs[0]  # read only for what the stack key holds equal
-        code, self.sampled = shared.code_size, shared.kl_weight > 0
-        self.noise_size = code if self.sampled else 0
-        inputs, hidden = input_size(schema), shared.hidden_size
-        if schema.id_counts:
-            self.embedding = Embedding(schema.id_counts, EMBEDDING_SIZE, generators)
-        self.trunk = Linear(inputs, hidden, generators)
-        self.mean = Linear(hidden, code, generators)
-        log_std = Linear(hidden, code, generators)
-        self.head = TwoLayers(code, hidden, schema.classes, generators)
-        # In this order of draws, all four methods start from one seed's same encoder and head.
-        if self.sampled:
-            self.log_std = log_std
-        if shared.club_weight > 0:
-            self.intervention = TwoLayers(inputs, hidden, code, generators)
-            self.critic = TwoLayers(code, shared.critic_size, schema.classes, generators)
-        self.hold_by_run(runs, shared.loss_weights)
-        means = [run.prior_means(schema.classes).T for run in runs]
-        self.register_buffer("prior_means", torch.stack(means))
-
-    def embed(self, features: Tensor, ids: Tensor) -> Tensor:
-        return torch.cat([features, self.embedding(ids)], dim=1) if ids.shape[1] else features
-
-    def encode(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs of the two layers. The last is the mean of q(z | x)."""
-        hidden = elu_(self.trunk(x))
-        return hidden, elu_(self.mean(hidden))
-
-    def encoder_layers(self) -> list[tuple[Linear, str]]:
-        return [(self.trunk, "elu"), (self.mean, "elu")]
-
-    def represent(self, features: Tensor, ids: Tensor) -> Tensor:
-        return self.encode(self.embed(features, ids))[-1]
-
-    def validation_logits(self, batch: Batch) -> list[Tensor]:
-        """A robust run is judged both clean and under its training attack.
-
-        Attacked AUC alone would not do: it can be zero at every epoch, and then chooses nothing.
-        """
-        outputs = [self.head.first(self.represent(batch.features, batch.ids))]
-        if self.shared.mode == "robust":
-            outputs.append(self._attack(self.head, outputs[0], batch.labels, 1).first_output)
-        return [self.head.second(elu_(output)) for output in outputs]
-
-    def set_gradients(self, batch: Batch, noise: Tensor) -> Terms:
-        """Each term is followed by its derivative; `d_name` is the loss's gradient at `name`."""
-        x, y = self.embed(batch.features, batch.ids), batch.labels
-        classes = torch.arange(self.prior_means.shape[2], device=y.device)
-        one_hot = (y[:, None] == classes[:, None]).to(x.dtype)
-        hidden, mean = self.encode(x)
-        draw = self._draw(hidden, mean, noise) if self.sampled else None
-        z = draw.z if draw else mean.clone()
-
-        terms, d_z = self._cross_entropy(z, y, one_hot)
-        d_k = d_hidden = None
-        if self.shared.club_weight > 0:
-            d_k = self._add_negative_term(terms, d_z, x, z, y, one_hot)
-        if draw:
-            d_hidden = self._add_kl(terms, d_z, hidden, mean, draw, one_hot)
-        self._backward(batch, x, hidden, mean, d_z, d_hidden, d_k)
-        return terms
-
-    def _draw(self, hidden: Tensor, mean: Tensor, noise: Tensor) -> "Draw":
-        """A sample z of q(z | x), and what the loss needs of q."""
-        log_std = self.log_std(hidden)
-        log_std_sum = log_std.sum(dim=(1, 2))
-        std = log_std.mul_(LOG2_E).exp2_()
-        return Draw(torch.addcmul(mean, std, noise), noise, std, log_std_sum)
-
-    def _cross_entropy(self, z: Tensor, y: Tensor, one_hot: Tensor) -> tuple[Terms, Tensor]:
-        """The head's loss at z', and its gradient at z."""
-        first_output, perturb = self._attack(self.head, self.head.first(z), y, sign=1)
-        loss, d_first = _fit(self.head, perturb(z), first_output, one_hot)
-        return {"loss": loss.clone(), "cross_entropy": loss}, self.head.first.pull(d_first)
-
-    def _add_negative_term(
-        self, terms: Terms, d_z: Tensor, x: Tensor, z: Tensor, y: Tensor, one_hot: Tensor
-    ) -> Tensor:
-        """Add to `terms` and `d_z`, overwrite `z`, and return the gradient at k's first layer."""
-        k_hidden = elu_(self.intervention.first(x))
-        shift = self.intervention.second(k_hidden)
-        z_bar = z.add_(shift)
-
-        start = self.critic.first(z_bar)
-        hidden = elu_(self._attack(self.critic, start, y, sign=-1).first_output)
-        # Over all pairs of a code and a label in the batch, the softmax's normaliser cancels.
-        d_logits = (one_hot - one_hot.mean(dim=2, keepdim=True)) / y.shape[1]
-        terms["club"] = (self.critic.second(hidden) * d_logits).sum(dim=(1, 2))
-        weight = self.club_weight * (terms["club"] >= 0)  # information is never negative
-        d_logits *= weight.view(-1, 1, 1)
-        d_shift = self.critic.first.pull(through_elu_(self.critic.second.pull(d_logits), hidden))
-        d_z += d_shift
-        terms["critic"] = _fit(self.critic, z_bar, start, one_hot)[0]
-
-        excess = torch.mul(shift, shift, out=z_bar).sub_(self.shift_target.view(-1, 1, 1))
-        terms["shift_penalty"] = _sum_of_squares(excess) / shift[0].numel()
-        d_shift.addcmul_(excess, shift, value=4 / shift[0].numel())
-        terms["loss"] += weight * terms["club"] + terms["critic"] + terms["shift_penalty"]
-        return self.intervention.backward(x, k_hidden, d_shift)
-
-    def _add_kl(
-        self, terms: Terms, d_z: Tensor, hidden: Tensor, mean: Tensor, draw: "Draw", one_hot: Tensor
-    ) -> Tensor:
-        """Add to `terms`, turn `d_z` into `d_mean`, and return what `std` adds at `hidden`."""
-        (z, noise, std, log_std_sum), rows = draw, mean.shape[2]
-        offset = torch.baddbmm(mean, self.prior_means, one_hot, alpha=-1)
-        total = 0.5 * (_sum_of_squares(offset) + _sum_of_squares(std)) - log_std_sum
-        terms["kl"] = total / rows - 0.5 * self.noise_size
-        terms["loss"] += self.kl_weight * terms["kl"]
-
-        weight, d_mean = self.kl_weight.view(-1, 1, 1) / rows, d_z
-        d_log_std = torch.mul(d_z, noise, out=z).addcmul_(std, weight).mul_(std).sub_(weight)
-        d_mean.addcmul_(offset, weight)
-        self.log_std.backward(hidden, d_log_std)
-        return self.log_std.pull(d_log_std)
-
-    def _backward(
-        self,
-        batch: Batch,
-        x: Tensor,
-        hidden: Tensor,
-        mean: Tensor,
-        d_mean: Tensor,
-        d_hidden: Tensor | None = None,
-        d_k: Tensor | None = None,
-    ) -> None:
-        """Set the gradients of the encoder and the embeddings. The last two join on the way."""
-        self.mean.backward(hidden, through_elu_(d_mean, mean))
-        d_trunk = through_elu_(self.mean.pull(d_mean, add_to=d_hidden), hidden)
-        self.trunk.backward(x, d_trunk)
-        if batch.ids.shape[1]:
-            from_k = None if d_k is None else self.intervention.first.pull(d_k)
-            d_x = self.trunk.pull(d_trunk, add_to=from_k)
-            self.embedding.backward(batch.ids, d_x[:, batch.features.shape[1] :])
-
-    def _attack(self, head: TwoLayers, start: Tensor, y: Tensor, sign: int) -> Attacked:
-        shared = self.shared
-        if shared.mode == "standard":
-            return Attacked(start.clone(), lambda z: z)
-        return attack_head(head, start, y, self.beta, shared.norm, shared.attack_steps, sign)
-
-
-class Draw(NamedTuple):
-    z: Tensor
-    noise: Tensor
-    std: Tensor
-    log_std_sum: Tensor  # over the code and the rows
-
-
-def _fit(head: TwoLayers, z: Tensor, first: Tensor, one_hot: Tensor) -> tuple[Tensor, Tensor]:
-    """Set a head's gradients, given its first layer's output. Return its loss and `d_first`."""
-    hidden, rows = elu_(first), z.shape[2]
-    log_p = head.second(hidden).log_softmax(dim=1)
-    cross_entropy = (log_p * one_hot).sum(dim=(1, 2)) / -rows
-    return cross_entropy, head.backward(z, hidden, log_p.exp_().sub_(one_hot).div_(rows))
-
-
-def _sum_of_squares(values: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(values, dim=(1, 2)).square()

@@ -1,28 +1,59 @@
 """Methods that aim at p(y | parents), on Base's network. `12_finding_causes` derives them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Generator, Tensor
+from torch import Tensor, nn
 
-from cari_lib.datasets.dataset import Rows, Schema
-from cari_lib.methods.cari import Base, CaRINetworks
-from cari_lib.methods.ce import log_probability
-from cari_lib.methods.invariance import LogitMethod, LogitNetworks
-from cari_lib.methods.method import Batch, Networks, Terms
+from cari_lib.datasets.dataset import Rows
+from cari_lib.methods.cari import Base, PlainCaRI
+from cari_lib.methods.invariance import LogitMethod
+from cari_lib.methods.method import Batch, Terms
 
-__all__ = ["Causal", "Contrast"]
+
+class PlainCausal(PlainCaRI):
+    def prepare(self, rows: Rows) -> None:
+        """Put the removal, a fixed linear layer, before the backbone."""
+        from cari_lib.footprint import find_footprint  # SciPy's statistics are slow to import
+
+        features, size = np.reshape(rows.features, (len(rows), -1)), self.schema.features
+        found = find_footprint(features, rows.labels, rows.environment, rows.randomized)
+        removal = nn.Linear(size, size).requires_grad_(False).to(self.steps)
+        removal.weight.copy_(torch.tensor(found.matrix.T))
+        removal.bias.copy_(torch.tensor(-found.centre @ found.matrix))
+        restore = nn.Unflatten(1, self.schema.shape)
+        self.backbone = nn.Sequential(nn.Flatten(), removal, restore, self.backbone)
+
+
+class PlainContrast(PlainCaRI):
+    log_odds: Tensor  # observed rows against the randomised ones of each class
+
+    def prepare(self, rows: Rows) -> None:
+        chosen = np.zeros(len(rows), bool) if rows.randomized is None else rows.randomized
+        counts = np.bincount(rows.labels[chosen], minlength=self.schema.classes)
+        if not counts.all() or chosen.all():
+            raise ValueError("contrast needs observed rows, and randomized ones of every class")
+        self.register_buffer("log_odds", self.steps.new_tensor(np.log(np.sum(~chosen) / counts)))
+
+    def odds_of_observed(self, batch: Batch) -> Tensor:
+        log_p = -F.cross_entropy(self(batch.x, batch.ids), batch.y, reduction="none")
+        return log_p + self.log_odds[batch.y]
+
+    def terms(self, batch: Batch) -> Terms:
+        sign = torch.where(batch.randomized, 1, -1)
+        return {"loss": F.softplus(sign * self.odds_of_observed(batch)).mean()}
+
+    def validate(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
+        return [F.pad(self.odds_of_observed(batch)[:, None], (1, 0))], (~batch.randomized).long()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Oracle(Base):
     """Base without the randomised rows. It is an oracle when the data hold only the parents."""
 
-    name: ClassVar[str] = "oracle"
+    name, label = "oracle", "Oracle"
 
     def usable(self, rows: Rows) -> Rows:
         return rows if rows.randomized is None else rows[~rows.randomized]
@@ -35,13 +66,7 @@ class Causal(Oracle):
     It does not warn. `find_footprint` on the training rows says what it found.
     """
 
-    name: ClassVar[str] = "causal"
-
-    @classmethod
-    def build(
-        cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
-    ) -> Networks:
-        return CausalNetworks(runs, schema, generators)
+    name, label, model = "causal", "Causal", PlainCausal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,58 +76,4 @@ class Contrast(LogitMethod):
     Both kinds must come from one population. The validation score is the AUC of that task.
     """
 
-    name: ClassVar[str] = "contrast"
-
-    @classmethod
-    def build(
-        cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
-    ) -> Networks:
-        return ContrastNetworks(runs, schema, generators)
-
-
-class CausalNetworks(CaRINetworks):
-    offset: Tensor
-    projection: Tensor
-
-    def prepare(self, training_rows: Sequence[Rows]) -> None:
-        from cari_lib.footprint import find_footprint  # SciPy's statistics are slow to import
-
-        found = {
-            rows: find_footprint(rows.features, rows.labels, rows.environment, rows.randomized)
-            for rows in set(training_rows)
-        }
-        matrices = np.stack([found[rows].matrix.T for rows in training_rows])
-        centres = np.stack([found[rows].centre[:, None] for rows in training_rows])
-        for name, values in (("projection", matrices), ("offset", -matrices @ centres)):
-            self.register_buffer(name, torch.tensor(values, dtype=torch.get_default_dtype()))
-
-    def embed(self, features: Tensor, ids: Tensor) -> Tensor:
-        return super().embed(torch.baddbmm(self.offset, self.projection, features), ids)
-
-
-class ContrastNetworks(LogitNetworks):
-    log_odds: Tensor  # observed rows against the randomised ones of each class
-
-    def prepare(self, training_rows: Sequence[Rows]) -> None:
-        odds = []
-        for rows in training_rows:
-            chosen = np.zeros(len(rows), bool) if rows.randomized is None else rows.randomized
-            counts = np.bincount(rows.labels[chosen], minlength=self.prior_means.shape[2])
-            if not counts.all() or chosen.all():
-                raise ValueError("contrast needs observed rows, and randomized ones of every class")
-            odds.append(np.log(np.sum(~chosen) / counts).tolist())
-        self.register_buffer("log_odds", torch.tensor(odds))
-
-    def odds_of_observed(self, logits: Tensor, y: Tensor) -> Tensor:
-        return log_probability(logits, y) + self.log_odds.gather(1, y)
-
-    def objective(self, logits: Tensor, y: Tensor, batch: Batch) -> Terms:
-        sign = torch.where(batch.randomized, 1, -1)
-        return {"loss": F.softplus(sign * self.odds_of_observed(logits, y)).mean(dim=1)}
-
-    def validation_logits(self, batch: Batch) -> list[Tensor]:
-        (logits,) = super().validation_logits(batch)
-        return [F.pad(self.odds_of_observed(logits, batch.labels)[:, None], (0, 0, 1, 0))]
-
-    def validation_labels(self, batch: Batch) -> Tensor:
-        return (~batch.randomized).long()
+    name, label, model = "contrast", "Contrast", PlainContrast

@@ -7,29 +7,198 @@ the weight w = p(y|s) p(z) / p~(z), it is
 
 The first is the `prediction` term of the `bound`, and the last is its `generative` term. Training
 adds a plain `cross_entropy`, and for CSG-DA the `target_elbo` of the unlabelled rows.
-
-As in `cari`, the settings come first, then the networks, then their parts. Autograd differentiates.
-`cari_lib.reference.csg` has the same loss for one model, in ordinary PyTorch.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from cari_lib.datasets.dataset import Schema
 from cari_lib.helpers.checks import check_choice
-from cari_lib.layers import BatchNorm, Linear
-from cari_lib.methods.ce import ACTIVATIONS, CE, Classifier, log_probability
-from cari_lib.methods.method import Networks, Terms
-
-__all__ = ["CSG", "CSGDA", "Autoencoder", "CSGInd"]
+from cari_lib.methods.ce import ACTIVATIONS, CE, Classifier
+from cari_lib.methods.method import EMBEDDING_SIZE, Batch, Model, Terms, output_shape
 
 LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
+
+
+class Decoder(nn.Module):
+    """The encoder's mirror image, from z = (s, v) to the mean of p(x | z)."""
+
+    def __init__(self, settings: "Autoencoder", outputs: int) -> None:
+        super().__init__()
+        s, v = self.sizes = settings.code_size, settings.variation_size
+        self.activation = ACTIVATIONS[settings.activation]()
+        self.output_activation = ACTIVATIONS[settings.output_activation]()
+        self.lift = nn.Linear(s, settings.middle_size - v)
+        self.join = nn.Linear(settings.middle_size, settings.hidden_size)
+        self.output = nn.Linear(settings.hidden_size, outputs)
+
+    def forward(self, z: Tensor) -> Tensor:
+        s, v = z.split(self.sizes, dim=1)
+        hidden = self.activation(self.join(torch.cat([v, self.activation(self.lift(s))], dim=1)))
+        return self.output_activation(self.output(hidden))
+
+
+class PlainAutoencoder(Classifier):
+    """The classifier, and the decoder p(x | s, v). Samples are a leading axis of z."""
+
+    def __init__(
+        self,
+        settings: "Autoencoder",
+        schema: Schema,
+        backbone: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+    ) -> None:
+        super().__init__(settings, schema, backbone)
+        self.sizes = settings.code_size, settings.variation_size
+        self.decoder = settings.decoder(schema) if decoder is None else decoder
+        shape = output_shape(self.decoder, (sum(self.sizes),), "decoder")
+        if math.prod(shape) != (size := _decoded_size(schema)):
+            raise ValueError(f"the decoder must give {size} numbers a row, not shape {shape}")
+
+    def log_input(self, z: Tensor, x: Tensor, ids: Tensor | None = None) -> Tensor:
+        """ln p(x | z), samples x rows. The ids' vectors are reconstructed with the rest."""
+        x = x.flatten(1) if ids is None else torch.cat([x.flatten(1), self.embedding(ids)], dim=1)
+        error = self.decoder(z.flatten(0, 1)).reshape(-1, *x.shape) - x
+        std = self.settings.input_std
+        normaliser = x.shape[1] * (math.log(std) + LOG_ROOT_2_PI)
+        return (error * error).sum(dim=2) / (-2 * std**2) - normaliser
+
+    def terms(self, batch: Batch) -> Terms:
+        _, middle, s = self.layers(self.embed(batch.x, batch.ids))
+        z = torch.cat([s, middle[:, : self.settings.variation_size]], dim=1)
+        cross_entropy = F.cross_entropy(self.head(s), batch.y)
+        log_input = self.log_input(z[None], batch.x, batch.ids).mean()
+        loss = cross_entropy - self.settings.generative_weight * log_input
+        return {"loss": loss, "cross_entropy": cross_entropy, "log_input": log_input}
+
+
+class Prior(nn.Module):
+    """A Gaussian over z = (s, v). `factor` is its Cholesky factor, with a log diagonal."""
+
+    def __init__(self, settings: "CSG", learned: bool) -> None:
+        super().__init__()
+        self.factor = nn.Parameter(settings.prior_factor(), learned)
+        self.mean = nn.Parameter(torch.full((len(self.factor),), settings.prior_mean), learned)
+        self.semantic_size = settings.code_size
+
+    def forward(self, z: Tensor, independent: bool = False) -> Tensor:
+        """ln p(z), or ln p(s) p(v)."""
+        scale = self.factor.tril(-1) + self.factor.diagonal().exp().diag_embed()
+        if independent:
+            is_s = torch.arange(len(scale), device=z.device) < self.semantic_size
+            scale = torch.linalg.cholesky_ex(scale @ scale.T * (is_s[:, None] == is_s)).L
+        white = torch.linalg.solve_triangular(scale, (z - self.mean).flatten(0, 1).T, upper=False)
+        normaliser = (scale.diagonal().log() + LOG_ROOT_2_PI).sum()
+        return -0.5 * white.square().sum(dim=0).reshape(z.shape[:2]) - normaliser
+
+
+class Standardise(nn.Module):
+    """Batch normalisation by each batch's own statistics, which also takes a single row."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(size)), nn.Parameter(torch.zeros(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        centred = x - x.mean(dim=0)
+        return centred * (self.weight * (centred.square().mean(dim=0) + 1e-5).rsqrt()) + self.bias
+
+
+class PlainCSG(PlainAutoencoder):
+    """The autoencoder, the spreads of q(z | x), and the priors."""
+
+    def __init__(
+        self,
+        settings: "CSG",
+        schema: Schema,
+        backbone: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+    ) -> None:
+        super().__init__(settings, schema, backbone, decoder)
+        self.noise_size = settings.samples * sum(self.sizes)
+        self.v_std = nn.Linear(settings.hidden_size, settings.variation_size)
+        self.s_norm = Standardise(settings.middle_size)
+        self.s_std = nn.Linear(settings.middle_size, settings.code_size)
+        self.prior = Prior(settings, settings.learn_prior)
+        if settings.adapts:
+            self.test_prior = Prior(settings, learned=True)
+
+    def encode(self, x: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean of s, samples z of q(v | x) q(s | v, x), and ln q(z | x)."""
+        hidden, middle, mean = self.layers(x)
+        v, side = middle.tensor_split([self.settings.variation_size], dim=1)
+        s_std = F.softplus(self.s_std(self.s_norm(middle).relu()))
+        v_std = F.softplus(self.v_std(hidden))
+        log_q = -(torch.cat([s_std, v_std], dim=1).log() + LOG_ROOT_2_PI).sum(dim=1)
+        if noise is None:  # the mean form
+            return mean, torch.cat([mean, v], dim=1)[None], log_q
+        noise = noise.unflatten(1, (-1, self.settings.samples)).permute(2, 0, 1)
+        s_noise, v_noise = noise.split(self.sizes, dim=2)
+        v = v + v_std * v_noise
+        middle = torch.cat([v, side.expand(len(noise), -1, -1)], dim=2)
+        s = self.code_activation(self.code(middle)) + s_std * s_noise
+        return mean, torch.cat([s, v], dim=2), log_q - noise.square().sum(dim=2) / 2
+
+    def log_label(self, s: Tensor, y: Tensor) -> Tensor:
+        """ln p(y | s), samples x rows."""
+        by_sample = [F.cross_entropy(self.head(sample), y, reduction="none") for sample in s]
+        return -torch.stack(by_sample)
+
+    def log_priors(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """ln p(z) and ln p~(z). The three methods differ only here."""
+        log_prior = self.prior(z)
+        if self.settings.adapts:
+            return log_prior, self.test_prior(z)
+        if self.settings.independent:
+            return log_prior, self.prior(z, independent=True)
+        return log_prior, log_prior
+
+    def target_elbo(self, x: Tensor, ids: Tensor | None, noise: Tensor | None) -> Tensor:
+        """What CSG-DA adds for unlabelled rows: their ELBO under the test prior."""
+        _, z, log_q = self.encode(self.embed(x, ids), noise)
+        return (self.test_prior(z) + self.log_input(z, x, ids) - log_q).mean()
+
+    def terms(self, batch: Batch) -> Terms:
+        settings, y = self.settings, batch.y
+        noise, target_noise = batch.noise, None
+        if noise is not None:
+            noise, target_noise = noise[: y.shape[0]], noise[y.shape[0] :]
+        mean, z, log_q = self.encode(self.embed(batch.x, batch.ids), noise)
+        log_label = self.log_label(z[..., : settings.code_size], y)
+        log_input = self.log_input(z, batch.x, batch.ids)
+        by_row = bound_terms(log_label, log_input, *self.log_priors(z), log_q)
+        prediction, generative = (term.mean() for term in by_row)
+
+        terms = {"cross_entropy": F.cross_entropy(self.head(mean), y)}
+        terms["bound"] = prediction + generative
+        loss = settings.cross_entropy_weight * terms["cross_entropy"]
+        loss = loss - settings.prediction_weight * prediction
+        loss = loss - settings.generative_weight * generative
+        if settings.adapts:
+            terms["target_elbo"] = self.target_elbo(batch.target, batch.target_ids, target_noise)
+            loss = loss - settings.adaptation_weight * terms["target_elbo"]
+        return {"loss": loss, **terms}
+
+
+def bound_terms(
+    log_label: Tensor, log_input: Tensor, log_prior: Tensor, log_test_prior: Tensor, log_q: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The bound's two terms for each row, from log densities that are samples x rows.
+
+    Both use the same samples of q, which keeps their sum a lower bound in expectation.
+    """
+    log_w = log_label + (log_prior - log_test_prior)
+    generative = (log_w.softmax(dim=0) * (log_test_prior + log_input - log_q)).sum(dim=0)
+    return log_w.logsumexp(dim=0) - math.log(len(log_w)), generative
+
+
+def _decoded_size(schema: Schema) -> int:
+    return schema.features + EMBEDDING_SIZE * len(schema.id_counts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +208,8 @@ class Autoencoder(CE):
     s is the code, and v is the first `variation_size` units of the middle layer.
     """
 
-    name: ClassVar[str] = "autoencoder"
+    name, label = "autoencoder", "Autoencoder"
+    model: ClassVar[type[Model]] = PlainAutoencoder
     loss_weights: ClassVar[tuple[str, ...]] = ("generative_weight",)
 
     hidden_size: int = 400
@@ -56,11 +226,9 @@ class Autoencoder(CE):
         self._accept_numbers("input_std", above=True)
         check_choice("output_activation", self.output_activation, ACTIVATIONS)
 
-    @classmethod
-    def build(
-        cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
-    ) -> Networks:
-        return AutoencoderNetworks(runs, schema, generators)
+    def decoder(self, schema: Schema) -> nn.Module:
+        """A fresh module from rows x (`code_size` + `variation_size`) to a batch of inputs."""
+        return Decoder(self, _decoded_size(schema))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,8 +241,9 @@ class CSG(Autoencoder):
     ran it; the test prior then cancels if the bound's two weights are equal.
     """
 
-    name: ClassVar[str] = "csg"
+    name, label, model = "csg", "CSG", PlainCSG
     loss_weights = (*Autoencoder.loss_weights, "cross_entropy_weight", "prediction_weight")
+    independent: ClassVar[bool] = False
 
     cross_entropy_weight: float = 1.0
     prediction_weight: float = 1e-4
@@ -104,175 +273,23 @@ class CSG(Autoencoder):
         factor[s:, :s] = self.prior_std * coupling * torch.eye(v, s)
         return factor
 
-    @classmethod
-    def build(
-        cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
-    ) -> Networks:
-        return CSGNetworks(runs, schema, generators)
-
 
 @dataclass(frozen=True, kw_only=True)
 class CSGInd(CSG):
     """The test prior is p(s) p(v), the product of the training prior's marginals."""
 
-    name: ClassVar[str] = "csg-ind"
+    name, label = "csg-ind", "CSG-ind"
+    independent = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class CSGDA(CSG):
     """The test prior is learned, from `adaptation_weight` times the ELBO of the target rows."""
 
-    name: ClassVar[str] = "csg-da"
-    adapts = True
+    name, label = "csg-da", "CSG-DA"
+    adapts, stack_size = True, 3
     loss_weights = (*CSG.loss_weights, "adaptation_weight")
 
     learning_rate: float = 3e-4
     learn_prior: bool = True
     adaptation_weight: float = 1e-4
-
-
-class AutoencoderNetworks(Classifier):
-    """The classifier, and the decoder p(x | s, v)."""
-
-    shared: Autoencoder
-    generative_weight: Tensor
-
-    def __init__(
-        self, runs: Sequence[Autoencoder], schema: Schema, generators: Sequence[Generator]
-    ) -> None:
-        super().__init__(runs, schema, generators)
-        shared = self.shared
-        self.lift = Linear(shared.code_size, shared.middle_size - shared.variation_size, generators)
-        self.join = Linear(shared.middle_size, shared.hidden_size, generators)
-        self.output = Linear(shared.hidden_size, schema.features, generators)
-
-    def decode(self, s: Tensor, v: Tensor) -> Tensor:
-        """The mean of p(x | s, v)."""
-        activation = ACTIVATIONS[self.shared.activation]
-        hidden = activation(self.join(torch.cat([v, activation(self.lift(s))], dim=1)))
-        return ACTIVATIONS[self.shared.output_activation](self.output(hidden))
-
-    def log_input(self, x: Tensor, s: Tensor, v: Tensor) -> Tensor:
-        """ln p(x | s, v), runs x samples x rows. In s and v, one sample's rows follow another's."""
-        error = self.decode(s, v).unflatten(2, (-1, x.shape[2])) - x[:, :, None]
-        std = self.shared.input_std
-        normaliser = x.shape[1] * (math.log(std) + LOG_ROOT_2_PI)
-        return error.square().sum(dim=1) / (-2 * std**2) - normaliser
-
-    def terms(self, x: Tensor, y: Tensor, noise: Tensor) -> Terms:
-        _, middle, s = self.encode(x)
-        cross_entropy = self.cross_entropy(s, y).mean(dim=1)
-        log_input = self.log_input(x, s, middle[:, : self.shared.variation_size]).mean(dim=(1, 2))
-        loss = cross_entropy - self.generative_weight * log_input
-        return {"loss": loss, "cross_entropy": cross_entropy, "log_input": log_input}
-
-
-class CSGNetworks(AutoencoderNetworks):
-    """The autoencoder, the spreads of q(z | x), and the priors."""
-
-    shared: CSG
-    cross_entropy_weight: Tensor
-    prediction_weight: Tensor
-    adaptation_weight: Tensor
-
-    def __init__(
-        self, runs: Sequence[CSG], schema: Schema, generators: Sequence[Generator]
-    ) -> None:
-        super().__init__(runs, schema, generators)
-        shared = self.shared
-        self.noise_size = shared.samples * (shared.code_size + shared.variation_size)
-        self.points = max(shared.samples, 1)  # at which each row's bound is taken
-        self.v_std = Linear(shared.hidden_size, shared.variation_size, generators)
-        self.s_norm = BatchNorm(shared.middle_size, len(runs))
-        self.s_std = Linear(shared.middle_size, shared.code_size, generators)
-        self.prior = Prior(shared, len(runs), shared.learn_prior)
-        if shared.adapts:
-            self.test_prior = Prior(shared, len(runs), learned=True)
-
-    def terms(self, x: Tensor, y: Tensor, noise: Tensor) -> Terms:
-        """Each `log_name` is a log density, runs x samples x rows."""
-        rows = y.shape[1]
-        hidden, middle, mean = self.encode(x)
-        cross_entropy = self.cross_entropy(mean, y).mean(dim=1)
-        s, v, log_q = self._draw(hidden, middle, mean, noise, rows)
-
-        log_prior, log_test_prior = self._log_priors(torch.cat([s, v], dim=1))
-        log_input = self.log_input(x, s, v)
-        labelled = (part[..., :rows] for part in (log_input, log_prior, log_test_prior, log_q))
-        by_row = bound_terms(self._log_label(s, y), *labelled)
-        prediction, generative = (term.mean(dim=1) for term in by_row)
-
-        loss = self.cross_entropy_weight * cross_entropy
-        loss = loss - self.prediction_weight * prediction - self.generative_weight * generative
-        terms = {"loss": loss, "cross_entropy": cross_entropy, "bound": prediction + generative}
-        if self.shared.adapts:
-            terms["target_elbo"] = (log_test_prior + log_input - log_q)[..., rows:].mean(dim=(1, 2))
-            terms["loss"] = loss - self.adaptation_weight * terms["target_elbo"]
-        return terms
-
-    def _draw(
-        self, hidden: Tensor, middle: Tensor, mean: Tensor, noise: Tensor, rows: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Samples s and v of q(v | x) q(s | v, x), and ln q. Without samples, its mean."""
-        shared = self.shared
-        v, side = middle.tensor_split([shared.variation_size], dim=1)
-        s_std = F.softplus(self.s_std(self.s_norm(middle, rows).relu()))
-        v_std = F.softplus(self.v_std(hidden))
-        log_q = -(torch.cat([s_std, v_std], dim=1).log() + LOG_ROOT_2_PI).sum(dim=1, keepdim=True)
-        if not shared.samples:
-            return mean, v, log_q
-        noise = noise.unflatten(1, (-1, shared.samples))
-        s_noise, v_noise = noise.tensor_split([shared.code_size], dim=1)
-        v = (v[:, :, None] + v_std[:, :, None] * v_noise).flatten(2)
-        s = self.code_of(torch.cat([v, side.tile(shared.samples)], dim=1))
-        s = s + (s_std[:, :, None] * s_noise).flatten(2)
-        return s, v, log_q - 0.5 * noise.square().sum(dim=1)
-
-    def _log_label(self, s: Tensor, y: Tensor) -> Tensor:
-        """ln p(y | s), of the labelled rows."""
-        logits = self.head(s).unflatten(2, (self.points, -1))[..., : y.shape[1]]
-        return log_probability(logits, y[:, None].expand(-1, self.points, -1))
-
-    def _log_priors(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """ln p(z) and ln p~(z)."""
-        log_prior = self.prior(z).unflatten(1, (self.points, -1))
-        if isinstance(self.shared, CSGInd):
-            return log_prior, self.prior(z, independent=True).view_as(log_prior)
-        if self.shared.adapts:
-            return log_prior, self.test_prior(z).view_as(log_prior)
-        return log_prior, log_prior
-
-
-class Prior(nn.Module):
-    """A Gaussian over z = (s, v) with a full covariance."""
-
-    def __init__(self, settings: CSG, runs: int, learned: bool) -> None:
-        super().__init__()
-        factor = settings.prior_factor().repeat(runs, 1, 1)
-        mean = torch.full((runs, factor.shape[1], 1), settings.prior_mean)
-        self.mean, self.factor = (
-            nn.Parameter(part, False) if learned else nn.Buffer(part) for part in (mean, factor)
-        )
-        self.semantic_size = settings.code_size
-
-    def forward(self, z: Tensor, independent: bool = False) -> Tensor:
-        """ln p(z), or ln p(s) p(v)."""
-        scale = self.factor.tril(-1) + self.factor.diagonal(0, 1, 2).exp().diag_embed()
-        if independent:
-            is_s = torch.arange(z.shape[1], device=z.device) < self.semantic_size
-            scale = torch.linalg.cholesky_ex(scale @ scale.mT * (is_s[:, None] == is_s)).L
-        white = torch.linalg.solve_triangular(scale, z - self.mean, upper=False)
-        normaliser = (scale.diagonal(0, 1, 2).log() + LOG_ROOT_2_PI).sum(dim=1, keepdim=True)
-        return -0.5 * white.square().sum(dim=1) - normaliser
-
-
-def bound_terms(
-    log_label: Tensor, log_input: Tensor, log_prior: Tensor, log_test_prior: Tensor, log_q: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The bound's two terms for each row, from log densities that are runs x samples x rows.
-
-    Both use the same samples of q, which keeps their sum a lower bound in expectation.
-    """
-    log_w = log_label + (log_prior - log_test_prior)
-    generative = (log_w.softmax(dim=1) * (log_test_prior + log_input - log_q)).sum(dim=1)
-    return log_w.logsumexp(dim=1) - math.log(log_w.shape[1]), generative

@@ -1,15 +1,20 @@
 """A method from a function."""
 
 import inspect
+import json
 from collections.abc import Callable
-from dataclasses import field, make_dataclass
-from typing import Any
+from dataclasses import dataclass, field, make_dataclass
+from typing import Any, ClassVar
 
+import numpy as np
 from torch import Tensor, nn
 
-from cari_lib.methods.method import Method
-from cari_lib.methods.user import UserLoss
-from cari_lib.studies.names import check_method_name
+from cari_lib.datasets.dataset import Schema
+from cari_lib.helpers.checks import check_name
+from cari_lib.methods import LABELS
+from cari_lib.methods.method import Batch, Method, Model, Terms, Update, output_shape
+
+EMPTY = inspect.Parameter.empty
 
 
 class EncoderAndHead(nn.Module):
@@ -32,11 +37,12 @@ def register_loss(
     """Make a method from `loss(model, x, y, **settings)`, and return its class of settings.
 
     x is rows x columns, and the loss returns one number. Its other parameters need defaults, and
-    become settings beside `learning_rate` and the rest; one named `environment` instead gets each
-    row's environment. `model(inputs, classes)` makes a module from x to logits. If that has an
-    `encoder` and a `head`, predictions come from these two, and the encoder's output is the code.
+    become settings beside `learning_rate` and the rest. One named `environment` instead gets each
+    row's environment, and one named `step` the number of steps taken. `model(inputs, classes)`
+    makes a module from x to logits. If that has an `encoder` and a `head`, predictions come from
+    these two, and the encoder's output is the code.
     """
-    check_method_name(name)
+    check_name("method", name, LABELS)
     if isinstance(model, nn.Module) or not callable(model):
         raise TypeError(
             "model must be a class or function that makes a module from (inputs, classes), "
@@ -45,11 +51,14 @@ def register_loss(
     parameters = list(inspect.signature(loss).parameters.values())
     if len(parameters) < 3:
         raise TypeError(f"the loss of {name!r} must take (model, x, y)")
-    settings = {p.name: p.default for p in parameters[3:] if p.name != "environment"}
+    settings = {parameter.name: parameter.default for parameter in parameters[3:]}
+    reads_environment = settings.pop("environment", Ellipsis) is not Ellipsis
+    if reads_step := settings.get("step", Ellipsis) in (EMPTY, None, 0):  # 0.1 is a step's size
+        del settings["step"]
     for setting, default in settings.items():
-        if default is inspect.Parameter.empty:
+        if default is EMPTY:
             raise TypeError(f"the loss of {name!r} needs a default for its parameter {setting!r}")
-        if hasattr(UserLoss, setting) or setting in ("name", "loss", "model"):
+        if setting == "name" or (hasattr(UserLoss, setting) and setting not in Update._fields):
             raise ValueError(f"every method has a {setting!r}; give the loss's own another name")
     kind = make_dataclass(
         "".join(filter(str.isalnum, name.title())) or "Loss",
@@ -57,12 +66,88 @@ def register_loss(
         bases=(UserLoss,),
         namespace={
             "name": name,
-            "loss": staticmethod(loss),
-            "model": staticmethod(model),
-            "reads_environment": any(p.name == "environment" for p in parameters[3:]),
+            "definition": Definition(loss, model, tuple(settings), reads_step),
+            "reads_environment": reads_environment,
         },
         frozen=True,
         kw_only=True,
     )
     kind.__module__ = "__main__"  # so Dask sends the class itself, not its name
     return kind
+
+
+@dataclass(frozen=True)
+class Definition:
+    loss: Callable[..., Tensor]
+    network: Callable[[int, int], Any]
+    settings: tuple[str, ...]
+    reads_step: bool
+
+
+class PlainUserLoss(Model):
+    def __init__(self, settings: Any, schema: Schema, backbone: nn.Module | None = None) -> None:
+        super().__init__(settings, schema, backbone)
+        make = settings.definition.network
+        self.network = make(self.width, schema.classes)
+        # A model of the user's own gets images as images.
+        as_given = type(self.backbone) is nn.Flatten and not schema.id_counts
+        shape = schema.shape if as_given and make is not EncoderAndHead else (self.width,)
+        self.restore = nn.Unflatten(1, shape)
+        self.has_code = hasattr(self.network, "encoder") and hasattr(self.network, "head")
+        predictor = nn.Sequential(*self.encoder_layers(), self.head)
+        if output_shape(predictor, (self.width,), "model") != (schema.classes,):
+            raise ValueError(
+                f"the model of {settings.name!r} must give one tensor of rows x {schema.classes} "
+                "logits"
+            )
+
+    @property
+    def head(self) -> nn.Module:  # type: ignore[override]
+        return self.network.head if self.has_code else nn.Sequential(self.restore, self.network)
+
+    def encoder_layers(self) -> list[nn.Module]:
+        return [self.restore, self.network.encoder] if self.has_code else []
+
+    def represent(self, x: Tensor, ids: Tensor | None = None) -> Tensor:
+        return nn.Sequential(*self.encoder_layers())(self.embed(x, ids))
+
+    def terms(self, batch: Batch) -> Terms:
+        settings, definition = self.settings, self.settings.definition
+        arguments = {name: getattr(settings, name) for name in definition.settings}
+        if settings.reads_environment:
+            arguments["environment"] = batch.environment
+        if definition.reads_step:
+            arguments["step"] = self.steps.long()
+        x = self.restore(self.embed(batch.x, batch.ids))
+        loss = definition.loss(self.network, x, batch.y, **arguments)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else repr(loss)
+            raise TypeError(
+                f"the loss of {settings.name!r} must return a tensor with one number, and it "
+                f"returned {found}"
+            )
+        return {"loss": loss.reshape(())}
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserLoss(Method):
+    model = PlainUserLoss
+    definition: ClassVar[Definition]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.definition.settings:
+            value = getattr(self, name)
+            self._accept(name, value := value.item() if isinstance(value, np.generic) else value)
+            try:
+                hash(value), json.dumps(value)
+            except TypeError:
+                raise TypeError(
+                    f"{name} goes into the records, so it must be a number, text, None or a tuple "
+                    f"of these, not {value!r}"
+                ) from None
+
+    def update(self) -> Update:
+        """A loss with a `weight_decay` of its own applies it itself."""
+        own = "weight_decay" in self.definition.settings
+        return Update(self.optimiser, 0.0 if own else self.weight_decay)

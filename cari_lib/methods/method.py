@@ -1,145 +1,212 @@
-"""What the trainer asks of a method."""
+"""A method is a frozen dataclass of settings, and an ordinary module that states its loss."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from cari_lib.datasets.dataset import Rows, Schema
 from cari_lib.helpers.checks import check_choice, check_count, check_number
-from cari_lib.optimiser import StackedAdam, StackedOptimiser
-
-__all__ = ["Method"]
+from cari_lib.helpers.settings import optional
 
 EMBEDDING_SIZE = 32  # of each id's vector
-BLOCK_ROWS = 2048  # a trained run takes this many rows at a time
 
-Terms = dict[str, Tensor]  # the "loss" and its terms by name, one value a run
-
-
-def input_size(schema: Schema) -> int:
-    """The width of x: the features, and then a vector for each id."""
-    return schema.features + EMBEDDING_SIZE * len(schema.id_counts)
+Terms = dict[str, Tensor]  # the "loss" and its terms by name, each one number
 
 
-class _Parts(NamedTuple):
-    features: Tensor
-    ids: Tensor
-    labels: Tensor
+class Batch(NamedTuple):
+    """Rows come first in each tensor. What the data or the method lack is None."""
+
+    x: Tensor
+    y: Tensor
+    ids: Any = None
+    noise: Any = None  # standard normal, rows x `noise_size`; the target's rows follow
+    environment: Any = None  # numbered from 0
+    randomized: Any = None
+    target: Any = None  # as many unlabelled inputs, from the domain to adapt to
+    target_ids: Any = None
 
 
-class Batch(_Parts):
-    """Rows for each run: features and ids are runs x columns x rows, labels runs x rows.
+class Update(NamedTuple):
+    """The optimiser, apart from its learning rate."""
 
-    For a method that adapts, `features` goes on with as many target rows, which have no labels.
-    For one that `reads_environment` there are two more attributes, each runs x rows.
-    """
-
-    environment: Tensor  # all 0 if the data name none
-    randomized: Tensor
-
-    @classmethod
-    def of(cls, rows: Sequence[Rows], device: torch.device | str) -> Self:
-        def stack(name: str, dtype: torch.dtype) -> Tensor:
-            values = [torch.tensor(getattr(part, name), dtype=dtype) for part in rows]
-            return torch.stack(values).to(device)
-
-        features, ids = stack("features", torch.get_default_dtype()), stack("ids", torch.int64)
-        return cls(features.mT, ids.mT, stack("labels", torch.int64))
+    kind: str
+    weight_decay: float
+    restart_at: int = 0  # at this step it forgets its averages
+    square_decay: float = 0.999  # Adam's second beta
 
 
-class Networks(nn.Module, ABC):
-    """The networks of a stack of runs. Every parameter and buffer has a leading axis of runs."""
+class Model(nn.Module):
+    """One model. A subclass builds its layers, and gives `represent`, `head` and `terms`."""
 
-    head: nn.Module  # from the representation to logits, runs x classes x rows
-    noise_size: int  # standard normal draws that the loss needs for each row
+    head: Any  # from the representation to logits
+    steps: Tensor  # how many have been taken
+    noise_size = 0  # the standard normal draws that the loss needs for each row
 
-    @abstractmethod
-    def set_gradients(self, batch: Batch, noise: Tensor) -> Terms:
-        """Overwrite every `.grad`, and return the loss with its terms."""
+    def __init__(self, settings: Any, schema: Schema, backbone: nn.Module | None = None) -> None:
+        super().__init__()
+        self.settings, self.schema = settings, schema
+        self.register_buffer("steps", torch.zeros(()))
+        if schema.id_counts:
+            self.embedding = Embedding(schema.id_counts)
+        self.backbone = settings.backbone(schema) if backbone is None else backbone
+        shape = output_shape(self.backbone, schema.shape, "backbone")
+        if len(shape) != 1:
+            raise ValueError(f"a backbone must give rows x features, not rows x {shape}")
+        self.width = shape[0] + EMBEDDING_SIZE * len(schema.id_counts)
 
-    @abstractmethod
-    def represent(self, features: Tensor, ids: Tensor) -> Tensor:
+    def __init_subclass__(cls) -> None:
+        if "loss" in vars(cls):
+            raise TypeError(f"{cls.__name__} must state its loss in `terms`, which `loss` calls")
+
+    def embed(self, x: Tensor, ids: Tensor | None = None) -> Tensor:
+        """Rows x `width`: the backbone's features, and then a vector for each id."""
+        x = self.backbone(x)
+        return torch.cat([x, self.embedding(ids)], dim=1) if self.schema.id_counts else x
+
+    def represent(self, x: Tensor, ids: Tensor | None = None) -> Tensor:
         """The representation that predictions are made from, without noise."""
+        raise NotImplementedError
 
-    def validation_logits(self, batch: Batch) -> list[Tensor]:
-        """One or more sets of logits, whose mean AUC is the run's validation score."""
-        return [self.head(self.represent(batch.features, batch.ids))]
+    def forward(self, x: Tensor, ids: Tensor | None = None) -> Tensor:
+        """Logits, rows x classes."""
+        return self.head(self.represent(x, ids))
 
-    def validation_labels(self, batch: Batch) -> Tensor:
-        """What `validation_logits` should predict."""
-        return batch.labels
+    def terms(self, batch: Batch) -> Terms:
+        """The "loss" that training lowers, and any parts of it that the history should show."""
+        raise NotImplementedError
 
-    def prepare(self, training_rows: Sequence[Rows]) -> None:
-        """Look at each run's training rows, once, before the first step."""
+    def loss(self, x: Tensor, y: Tensor, **given: Tensor) -> Tensor:
+        """For your own training loop. `given` are further fields of a `Batch`."""
+        if self.settings.adapts and "target" not in given:
+            raise ValueError(f"{self.settings.name} adapts, so pass unlabelled inputs as `target`")
+        if self.noise_size and "noise" not in given:
+            rows = len(x) + len(given.get("target", ()))
+            given["noise"] = torch.randn(rows, self.noise_size, device=x.device)
+        loss = self.terms(Batch(x, y, **given))["loss"]
+        self.steps = self.steps + self.training
+        return loss
 
-    def hold_by_run(self, runs: Sequence["Method"], names: Iterable[str]) -> None:
-        """Keep each of these settings as a buffer of its name, with one value a run."""
-        for name in names:
-            self.register_buffer(name, torch.tensor([getattr(run, name) for run in runs]))
+    def prepare(self, rows: Rows) -> None:
+        """Look at the training rows, once, before the first step."""
 
-    def represent_rows(self, rows: Rows) -> tuple[list[Tensor], list[Tensor]]:
-        """The codes and the labels of a single run's rows, in blocks."""
-        batch = Batch.of([rows], next(self.parameters()).device)
-        features, ids, labels = (part.split(BLOCK_ROWS, dim=-1) for part in batch)
-        return list(map(self.represent, features, ids)), list(labels)
+    def validate(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
+        """Sets of logits, and their labels. The mean of the sets' AUCs is the validation score."""
+        return [self(batch.x, batch.ids)], batch.y
+
+    def encoder_layers(self) -> list[nn.Module]:
+        """What `represent` applies after `embed`, in order. A certificate needs to know."""
+        raise NotImplementedError
+
+
+class Embedding(nn.Module):
+    """One table, in which each id column has its own range."""
+
+    starts: Tensor
+
+    def __init__(self, counts: tuple[int, ...]) -> None:
+        super().__init__()
+        # At PyTorch's unit scale, a rare id would keep its random vector through all of training.
+        self.weight = nn.Parameter(0.1 * torch.randn(sum(counts), EMBEDDING_SIZE))
+        self.register_buffer("starts", torch.tensor([0, *counts[:-1]]).cumsum(0))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.weight[ids + self.starts].flatten(1)
+
+
+@contextmanager
+def predicting(module: nn.Module) -> Iterator[None]:
+    """No gradients, dropout or new statistics meanwhile. Each part then returns to its own mode."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, training in modes.items():
+            part.training = training
+
+
+def output_shape(module: nn.Module, shape: tuple[int, ...], role: str) -> tuple[int, ...]:
+    """What a user's module makes of one row of that shape."""
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"a {role} must be an nn.Module, not {type(module).__name__}")
+    device = next(module.parameters(), torch.empty(0)).device
+    with predicting(module):
+        try:
+            output = module(torch.zeros(2, *shape, device=device))
+        except RuntimeError as error:
+            raise ValueError(f"the {role} cannot take rows of shape {shape}: {error}") from error
+    if not isinstance(output, Tensor):
+        raise ValueError(f"a {role} must give one tensor, not {type(output).__name__}")
+    return tuple(output.shape[1:])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method(ABC):
+class Method:
     """Settings that all methods share. Training stops after `patience` epochs without a gain."""
 
-    name: ClassVar[str]
-    revision: ClassVar[int]  # raised whenever a change moves the method's numbers
-    varies_by_run: ClassVar[tuple[str, ...]] = ("learning_rate", "max_epochs", "patience")
-    adapts: ClassVar[bool] = False  # whether its batches also hold unlabelled target rows
-    reads_environment: ClassVar[bool] = False  # whether they have `environment` and `randomized`
+    name: ClassVar[str]  # in records and result rows
+    label: ClassVar[str]  # in tables and figures
+    model: ClassVar[type[Model]]
+    revision: ClassVar[int] = 1  # raised whenever a change moves the method's numbers
+    loss_weights: ClassVar[tuple[str, ...]] = ()  # numbers that may differ within a stack
+    stack_size: ClassVar[int] = 20  # more runs than this no longer fit a CPU's cache
+    adapts: ClassVar[bool] = False  # whether its batches hold a `target`
+    reads_environment: ClassVar[bool] = False  # whether they hold `environment` and `randomized`
 
     learning_rate: float = 3e-3
     batch_size: int = 256
     max_epochs: int = 100
     patience: int = 5
     steps_per_epoch: int | None = None  # cuts each epoch short; None takes all rows
-    # A subclass may open this up, to train for all `max_epochs` and keep the last weights.
-    keep_last: bool = field(default=False, init=False, repr=False)
+    keep_last: bool = optional(False)  # train for all `max_epochs`, and keep the last weights
+    optimiser: str = optional("adam")  # or "adamw" or "rmsprop"
+    weight_decay: float = optional(0.0)
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls) and "label" not in vars(cls):
+            cls.label = cls.name
 
     def __post_init__(self) -> None:
         self._accept_numbers("learning_rate", above=True)
+        self._accept_numbers("weight_decay", *self.loss_weights)
         self._accept_counts("batch_size", "max_epochs", "patience")
         if self.steps_per_epoch is not None:
             self._accept_counts("steps_per_epoch")
         check_choice("keep_last", self.keep_last, (True, False))
+        check_choice("optimiser", self.optimiser, ("adam", "adamw", "rmsprop"))
 
     @property
     def mode(self) -> str:
         return "standard"
 
-    @property
-    def stack_size(self) -> int | None:
-        """The most runs in a stack, where that is fewer than the trainer's limit."""
-        return None
+    def backbone(self, schema: Schema) -> nn.Module:
+        """A fresh module from a batch of inputs to rows x features. Return your own network."""
+        return nn.Flatten()
+
+    def augment(self, x: Tensor) -> Tensor:
+        """What becomes of each batch of training inputs."""
+        return x
 
     def usable(self, rows: Rows) -> Rows:
         """Those of the training or validation rows that the method is fitted and judged on."""
         return rows
 
+    def update(self) -> Update:
+        return Update(self.optimiser, self.weight_decay)
+
+    @property
+    def varies_by_run(self) -> tuple[str, ...]:
+        return "learning_rate", "max_epochs", "patience", *self.loss_weights
+
     def stack_key(self) -> tuple[object, ...]:
         """Runs can share a stack if their keys are equal."""
-        shared = (field.name for field in fields(self) if field.name not in self.varies_by_run)
-        return type(self), *(getattr(self, name) for name in shared)
-
-    @classmethod
-    @abstractmethod
-    def build(
-        cls, runs: Sequence[Self], schema: Schema, generators: Sequence[Generator]
-    ) -> Networks:
-        """Fresh networks for runs with equal `stack_key`, each initialised from its generator."""
-
-    def make_optimiser(self, networks: Networks, learning_rates: Tensor) -> StackedOptimiser:
-        return StackedAdam(networks, learning_rates)
+        free = self.varies_by_run
+        return type(self), *(getattr(self, f.name) for f in fields(self) if f.name not in free)
 
     def _accept(self, name: str, value: object) -> None:
         # Equal settings must be stored alike, whether they came as 1, 1.0 or a NumPy number.

@@ -1,6 +1,19 @@
-"""Robustness as a bracket: a certificate from below, and an attack from above."""
+"""Scores of a trained run: clean, under an attack from above, and certified from below."""
 
 from cari_lib.robustness.brackets import Bracket, MaskedGradientWarning, bracket, bracket_curve
+from cari_lib.robustness.certificate import enclose
+from cari_lib.robustness.evaluation import encode, evaluate
+from cari_lib.robustness.problems import code_unit
 from cari_lib.robustness.threat import Attack
 
-__all__ = ["Attack", "Bracket", "MaskedGradientWarning", "bracket", "bracket_curve"]
+__all__ = [
+    "Attack",
+    "Bracket",
+    "MaskedGradientWarning",
+    "bracket",
+    "bracket_curve",
+    "code_unit",
+    "enclose",
+    "encode",
+    "evaluate",
+]

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from cari_lib.datasets.dataset import Rows, Schema
 from cari_lib.robustness.certificate import certify
-from cari_lib.robustness.chain import finish
 from cari_lib.robustness.problems import on_code, on_input
 from cari_lib.robustness.search import margin, search
 from cari_lib.robustness.threat import Attack
@@ -33,7 +32,8 @@ class MaskedGradientWarning(UserWarning):
 @dataclass(frozen=True, eq=False)
 class Bracket:
     """`attacked` holds each row's logits at the worst point found, rows x classes. `certified`
-    holds the most by which each class's logit can exceed the true class's anywhere.
+    holds the most by which each class's logit can exceed the true class's anywhere, and is
+    None for a model that has no certificate.
 
     `examples` are those worst points; under an attack on the code, their features are codes.
     `signs` marks the rows that show each sign of a masked gradient.
@@ -41,14 +41,14 @@ class Bracket:
 
     attack: Attack
     attacked: Tensor
-    certified: Tensor
+    certified: Tensor | None
     examples: Rows
     signs: dict[str, Tensor]
 
     @property
     def low(self) -> float:
-        """No attack within the threat model can bring the accuracy below this."""
-        return self._score(self.certified, "accuracy")
+        """No attack within the threat model can bring the accuracy below this; 0 if uncertified."""
+        return 0.0 if self.certified is None else self._score(self.certified, "accuracy")
 
     @property
     def high(self) -> float:
@@ -67,33 +67,32 @@ class Bracket:
     def scores(self) -> dict[str, float]:
         """Both ends of each metric, and the share of rows with any sign of masking.
 
-        Past two classes, AUC has no certified end.
+        Past two classes AUC has no certified end, and without a certificate no metric has.
         """
-        bounded = [name for name in METRICS if name != "auc" or self.certified.shape[1] == 2]
+        scores = {f"adv_{name}": self._score(self.attacked, name) for name in METRICS}
+        if self.certified is not None:
+            bounded = [name for name in METRICS if name != "auc" or self.certified.shape[1] == 2]
+            scores |= {f"adv_certified_{n}": self._score(self.certified, n) for n in bounded}
         masked = torch.stack(list(self.signs.values())).any(dim=0).double().mean().item()
-        return (
-            {f"adv_{name}": self._score(self.attacked, name) for name in METRICS}
-            | {f"adv_certified_{name}": self._score(self.certified, name) for name in bounded}
-            | {"adv_masked_share": masked}
-        )
+        return scores | {"adv_masked_share": masked}
 
     @property
     def _labels(self) -> Tensor:
         return torch.tensor(self.examples.labels).long()
 
     def _score(self, logits: Tensor, metric: str) -> float:
-        return METRICS[metric](logits.T[None], self._labels[None]).item()
+        return METRICS[metric](logits, self._labels).item()
 
 
 @torch.inference_mode(False)
-@torch.enable_grad()
+@torch.no_grad()
 def bracket(fit: Fit, rows: Rows, attack: Attack, *, reference: Rows | None = None) -> Bracket:
     """Attack and certify each row, and warn on signs of masked gradients.
 
     `reference` replaces the run's own rows as the source of the code's spread (by default its
     validation rows) and of the values that a group may take (by default its training rows).
     """
-    networks = fit.require_networks()
+    model = fit.require_networks()
     if attack.kind != "pgd":
         raise ValueError("the noise attack leaves its ball, so it has no bracket; use kind='pgd'")
     data = fit.run.data
@@ -102,26 +101,25 @@ def bracket(fit: Fit, rows: Rows, attack: Attack, *, reference: Rows | None = No
     _check_rows("rows", rows, data.schema)
     if attack.relative or attack.groups:
         _check_rows("reference", reference, data.schema, least=2)
-    if attack.space == "code":
-        layers, region, examples = on_code(networks, rows, attack, reference)
-    else:
-        layers, region, examples = on_input(networks, data.schema, rows, attack, reference)
+    pose = on_code if attack.space == "code" else on_input
+    logits, layers, region, examples = pose(model, rows, attack, reference)
 
     y = torch.tensor(rows.labels, device=region.start.device).long()
-    found = search(layers, region, y, attack.steps, attack.restarts)
-    attacked = finish(layers, region.at(found.move, found.choice))
+    found = search(logits, region, y, attack.steps, attack.restarts)
+    attacked, certified, flat = found.logits, None, found.flat
     if not region.moves and region.changes <= 1:  # the search has tried every point
         certified = -margin(attacked, y)[:, None].expand_as(attacked).scatter(1, y[:, None], 0)
-    else:
+    elif layers:
         certified = -certify(layers, region, y)
-    flat = found.flat & (margin(certified, y) <= 0)
+    if certified is not None:
+        flat, certified = flat & (margin(certified, y) <= 0), certified.cpu()
     signs = {"flat": flat.cpu(), "guessed": found.guessed.cpu(), "restarted": found.restarted.cpu()}
     worst = examples(found.move, found.choice)
-    result = Bracket(attack, attacked.cpu(), certified.cpu(), worst, signs)
+    result = Bracket(attack, attacked.cpu(), certified, worst, signs)
     if result.warnings:
         warnings.warn(
             f"the gradients of {fit.run.method.name} look masked at radius {attack.beta:g}: "
-            f"{'; '.join(result.warnings)}. Trust the certified figure, or add restarts.",
+            f"{'; '.join(result.warnings)}. Trust only a certified figure, or add restarts.",
             MaskedGradientWarning,
             stacklevel=4,  # past the two decorators
         )
@@ -141,15 +139,20 @@ def bracket_curve(
     for place in range(1, len(curve)):
         curve[place] = _with_worse_points(curve[place], curve[place - 1])
     for place in reversed(range(len(curve) - 1)):
-        tighter = torch.minimum(curve[place].certified, curve[place + 1].certified)
-        curve[place] = replace(curve[place], certified=tighter)
+        own, wider = curve[place].certified, curve[place + 1].certified
+        if own is not None and wider is not None:
+            curve[place] = replace(curve[place], certified=torch.minimum(own, wider))
     return curve
 
 
 def _with_worse_points(own: Bracket, other: Bracket) -> Bracket:
     worse = (margin(other.attacked, own._labels) < margin(own.attacked, own._labels))[:, None]
     examples = Rows(
-        np.where(worse.numpy(), other.examples.features, own.examples.features),
+        np.where(
+            worse.numpy().reshape(-1, *[1] * (own.examples.features.ndim - 1)),
+            other.examples.features,
+            own.examples.features,
+        ),
         np.where(worse.numpy(), other.examples.ids, own.examples.ids),
         own.examples.labels,
     )
@@ -158,12 +161,12 @@ def _with_worse_points(own: Bracket, other: Bracket) -> Bracket:
 
 def _check_rows(name: str, rows: Rows, schema: Schema, least: int = 1) -> None:
     columns = rows.features.shape[1:], rows.ids.shape[1:]
-    if len(rows) < least or columns != ((schema.features,), (len(schema.id_counts),)):
+    if len(rows) < least or columns != (schema.shape, (len(schema.id_counts),)):
         raise ValueError(
             f"{name} must be at least {least} rows of {schema.features} features and "
             f"{len(schema.id_counts)} ids, not {rows.features.shape} and {rows.ids.shape}"
         )
     known_ids = ((rows.ids >= 0) & (rows.ids < np.array(schema.id_counts))).all()
     known_labels = np.isin(rows.labels, range(schema.classes)).all()
-    if not (np.isfinite(rows.features).all() and known_ids and known_labels):
+    if not (np.isfinite(np.asarray(rows.features)).all() and known_ids and known_labels):
         raise ValueError(f"{name} must have finite features, and ids and labels that the run knows")

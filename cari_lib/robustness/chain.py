@@ -1,6 +1,8 @@
-"""One run's networks as a plain list of layers, in double precision, with rows first."""
+"""A model as a plain list of layers, in double precision, where it can be read as one."""
 
-from collections.abc import Callable, Sequence
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,15 +10,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cari_lib.layers import Linear, TwoLayers
-from cari_lib.methods.cari import CaRINetworks
-from cari_lib.methods.causal import CausalNetworks
-from cari_lib.methods.ce import ACTIVATIONS, Classifier
-from cari_lib.methods.method import Networks
-from cari_lib.methods.user import UserNetworks
+from cari_lib.methods.method import Model, output_shape
 
-FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {**ACTIVATIONS, "elu": F.elu}
-_MODULES = {nn.ELU: "elu", nn.ReLU: "relu", nn.Sigmoid: "sigmoid", nn.Tanh: "tanh"}
+FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "identity": lambda x: x,
+    "elu": F.elu,
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+}
+ACTIVATIONS = {nn.ELU: "elu", nn.ReLU: "relu", nn.Sigmoid: "sigmoid", nn.Tanh: "tanh"}
+PASSIVE = nn.Identity, nn.Flatten, nn.Unflatten, nn.Dropout, nn.Dropout1d, nn.Dropout2d
+AFFINE = (
+    nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.ZeroPad1d,
+    nn.AvgPool1d, nn.AvgPool2d, nn.AdaptiveAvgPool1d, nn.AdaptiveAvgPool2d,
+)  # fmt: skip
+MOST_UNITS = 2048  # in a layer that has to be written out as a matrix
 
 
 class Layer(NamedTuple):
@@ -31,6 +40,10 @@ class Layer(NamedTuple):
         return FUNCTIONS[self.activation](h)
 
 
+class Unreadable(ValueError):
+    """The model is more than a list of affine layers and known activations."""
+
+
 def finish(layers: Sequence[Layer], h: Tensor) -> Tensor:
     """The last layer's affine output, given the first layer's."""
     for before, layer in pairwise(layers):
@@ -38,64 +51,77 @@ def finish(layers: Sequence[Layer], h: Tensor) -> Tensor:
     return h
 
 
-def head_layers(networks: Networks) -> list[Layer]:
-    if isinstance(networks, UserNetworks):
-        return _read_module(networks.parts()[1])
-    head = networks.head
-    if isinstance(head, TwoLayers):
-        return [_layer(head.first, "elu"), _layer(head.second)]
-    if not isinstance(head, Linear):
-        raise ValueError(f"a head must be linear or TwoLayers, not {type(head).__name__}")
-    weight, bias, _ = _layer(head)
-    held = int(len(bias) == 1)  # two classes can share one logit, with the first's held at zero
-    return [Layer(F.pad(weight, (0, 0, held, 0)), F.pad(bias, (held, 0)))]
+def head_layers(model: Model, code_shape: tuple[int, ...]) -> list[Layer]:
+    layers = _read([model.head], code_shape, model.steps.device)
+    if not layers or layers[-1].activation != "identity":
+        raise Unreadable("its head does not end in a linear layer")
+    return layers
 
 
-def encoder_layers(networks: Networks) -> list[Layer]:
+def encoder_layers(model: Model) -> list[Layer]:
     """They read the features, followed by the embedding of each id."""
-    if isinstance(networks, UserNetworks):
-        return _read_module(networks.parts()[0])
-    if not isinstance(networks, CaRINetworks | Classifier):
-        raise ValueError(
-            f"attacks on the input need the encoder of Base or CE, not {type(networks).__name__}"
-        )
-    layers = [_layer(*layer) for layer in networks.encoder_layers()]
-    if isinstance(networks, CausalNetworks):  # its projection joins the first layer
-        on_features = layers[0].weight[:, : networks.projection.shape[1]]
-        layers[0].bias.add_(on_features @ _copy(networks.offset)[:, 0])
-        on_features.copy_(on_features @ _copy(networks.projection))
-    return layers
+    for kind in type(model).__mro__:
+        if "encoder_layers" in vars(kind) and kind is not Model:
+            break
+        if {"embed", "encode", "layers", "represent", "forward"} & set(vars(kind)):
+            raise Unreadable(f"{kind.__name__} encodes in its own way")
+    device, schema = model.steps.device, model.schema
+    layers = _read([model.backbone], schema.shape, device) if schema.features else []
+    if layers and schema.id_counts:  # the ids' vectors pass the backbone by
+        if layers[0].activation != "identity":
+            raise Unreadable("it has both ids and a backbone that is not linear")
+        size = model.width - len(layers[0].bias)
+        weight = torch.block_diag(layers[0].weight, torch.eye(size).to(layers[0].weight))
+        layers = [Layer(weight, F.pad(layers[0].bias, (0, size)))]
+    return _read(model.encoder_layers(), (model.width,), device, layers)
 
 
-def embeddings(networks: Networks, id_counts: Sequence[int]) -> list[Tensor]:
+def embeddings(model: Model) -> list[Tensor]:
     """One table for each id column."""
-    if not id_counts:
-        return []
-    if isinstance(networks, UserNetworks):
-        return [_copy(table[None]) for table in networks.parts()[2].parameters()]
-    return list(_copy(networks.get_parameter("embedding.weight")).split(list(id_counts)))
+    counts = list(model.schema.id_counts)
+    return list(model.embedding.weight.detach().double().split(counts)) if counts else []
 
 
-def _read_module(module: nn.Module) -> list[Layer]:
-    layers: list[Layer] = []
-    for _, part in module.named_modules(remove_duplicate=False):
-        name = _MODULES.get(type(part)) if getattr(part, "alpha", 1) == 1 else None
-        if type(part) is nn.Linear:
-            bias = part.weight.new_zeros(part.out_features) if part.bias is None else part.bias
-            layers.append(Layer(_copy(part.weight[None]), _copy(bias[None])))
-        elif name and layers and layers[-1].activation == "identity":
-            layers[-1] = layers[-1]._replace(activation=name)
-        elif type(part) not in (nn.Sequential, nn.Dropout):
-            raise ValueError(
-                "to be attacked, a model's encoder and head must be nn.Sequential: Linear layers "
-                f"with ELU, ReLU, Sigmoid, Tanh or Dropout; this one has {type(part).__name__}"
-            )
+def _read(
+    modules: Iterable[nn.Module],
+    shape: tuple[int, ...],
+    device: torch.device,
+    before: Sequence[Layer] = (),
+) -> list[Layer]:
+    layers = list(before)
+    for part in _leaves(modules):
+        open_ended = bool(layers) and layers[-1].activation == "identity"
+        if type(part) in ACTIVATIONS and getattr(part, "alpha", 1) == 1:
+            last = layers.pop() if open_ended else _as_layer(nn.Identity(), shape, device)
+            layers.append(last._replace(activation=ACTIVATIONS[type(part)]))
+        elif type(part) in AFFINE and getattr(part, "track_running_stats", True):
+            layer = _as_layer(part, shape, device)
+            if open_ended:  # two affine maps are one
+                last = layers.pop()
+                layer = Layer(layer.weight @ last.weight, layer.affine(last.bias))
+            layers.append(layer)
+        elif type(part) not in PASSIVE:
+            raise Unreadable(f"it has a layer of the kind {type(part).__name__}")
+        shape = output_shape(part, shape, "layer")
     return layers
 
 
-def _layer(linear: Linear, activation: str = "identity") -> Layer:
-    return Layer(_copy(linear.weight), _copy(linear.bias)[:, 0], activation)
+def _leaves(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
+    for module in modules:
+        if module._forward_hooks or module._forward_pre_hooks:
+            raise Unreadable("it has a hook")
+        yield from _leaves(module) if type(module) is nn.Sequential else [module]
 
 
-def _copy(stacked: Tensor) -> Tensor:
-    return stacked[0].detach().to(torch.float64, copy=True)
+@torch.no_grad()
+def _as_layer(part: nn.Module, shape: tuple[int, ...], device: torch.device) -> Layer:
+    """An affine map is known by its values at zero and at each unit vector."""
+    if type(part) is nn.Linear and len(shape) == 1:
+        bias = part.weight.new_zeros(part.out_features) if part.bias is None else part.bias
+        return Layer(part.weight.to(torch.float64, copy=True), bias.to(torch.float64, copy=True))
+    size = math.prod(shape)
+    if max(size, math.prod(output_shape(part, shape, "layer"))) > MOST_UNITS:
+        raise Unreadable(f"its {type(part).__name__} has more than {MOST_UNITS} units")
+    points = F.pad(torch.eye(size, dtype=torch.float64, device=device), (0, 0, 1, 0))
+    values = copy.deepcopy(part).double().eval()(points.unflatten(1, shape)).flatten(1)
+    return Layer((values[1:] - values[0]).T, values[0])

@@ -2,16 +2,20 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from cari_lib.attacks import noise_attack, pgd
+from cari_lib.attacks import is_two_layers, pgd
 from cari_lib.datasets.dataset import Rows
-from cari_lib.layers import TwoLayers
+from cari_lib.methods.cari import PlainCaRI
 from cari_lib.robustness.brackets import bracket
+from cari_lib.robustness.problems import blocks, codes
 from cari_lib.robustness.threat import Attack
 from cari_lib.training import Fit
+from cari_lib.training.batches import block_rows
 from cari_lib.training.metrics import METRICS, score_logits
 
-__all__ = ["Attack", "encode", "evaluate"]
+NOISE_SEARCH = 0.005  # the radius of the weak attack's search
 
 
 def evaluate(fit: Fit, rows: Rows, attack: Attack | None = None) -> dict[str, float]:
@@ -19,43 +23,49 @@ def evaluate(fit: Fit, rows: Rows, attack: Attack | None = None) -> dict[str, fl
 
     An attack with `certify` adds the rest of `Bracket.scores`.
     """
-    networks = fit.require_networks()
-    if attack and not (attack.is_plain and isinstance(networks.head, TwoLayers)):
+    model = fit.require_networks()
+    y = torch.tensor(rows.labels, device=model.steps.device).long()
+    if not attack:
+        return score_logits(logits_of(fit, rows), y)
+    if not (attack.is_plain and isinstance(model, PlainCaRI) and is_two_layers(model.head)):
         if attack.kind == "noise":
             raise ValueError(f"the noise attack is for CaRI's family, not {fit.run.method.name}")
         both_ends = bracket(fit, rows, attack).scores()
         return both_ends if attack.certify else {f"adv_{n}": both_ends[f"adv_{n}"] for n in METRICS}
-    codes, labels = networks.represent_rows(rows)
-    if attack:
-        assert isinstance(networks.head, TwoLayers)
-        beta, generator = codes[0].new_full((1,), attack.beta), torch.Generator().manual_seed(0)
-        for z, y in zip(codes, labels, strict=True):
-            if attack.kind == "pgd":
-                z += pgd(networks.head, z, y, beta=beta, norm=attack.norm, steps=attack.steps)
-            else:
-                noise = torch.randn(z.shape, generator=generator).to(z)
-                z += noise_attack(networks.head, z, y, noise, beta=beta, norm=attack.norm)
-    scores = score_logits(torch.cat([networks.head(z) for z in codes], 2), torch.cat(labels, 1))
-    return {f"adv_{name}" if attack else name: value for name, value in scores.items()}
+    generator, size, logits = torch.Generator().manual_seed(0), block_rows(model.schema), []
+    for z, labels in zip(codes(model, rows).split(size), y.split(size), strict=True):
+        if attack.kind == "pgd":
+            delta = pgd(
+                model.head, z, labels, beta=attack.beta, norm=attack.norm, steps=attack.steps
+            )
+        else:
+            noise = torch.randn(z.T.shape, generator=generator).T.to(z)
+            delta = noise_attack(model.head, z, labels, noise, beta=attack.beta, norm=attack.norm)
+        logits.append(model.head(z + delta).detach())
+    return {f"adv_{name}": value for name, value in score_logits(torch.cat(logits), y).items()}
+
+
+def noise_attack(
+    head: nn.Module, z: Tensor, y: Tensor, noise: Tensor, *, beta: float, norm: str
+) -> Tensor:
+    """A weak attack, after the one that CaRI's released code scores with.
+
+    It adds `beta` times standard normal `noise` where that raises the loss, and then searches a
+    little around that point. It is not confined to a ball of radius `beta`.
+    """
+    jump = beta * noise
+    before, after = (F.cross_entropy(head(at), y, reduction="none") for at in (z, z + jump))
+    jump *= (after > before)[:, None]
+    return jump + pgd(head, z + jump, y, beta=min(beta, NOISE_SEARCH), norm=norm, steps=5)
 
 
 def encode(fit: Fit, rows: Rows) -> np.ndarray:
     """The representation of each row, rows x code: the mean of q(z | x)."""
-    codes, _ = fit.require_networks().represent_rows(rows)
-    return torch.cat(codes, dim=2)[0].T.cpu().numpy()
+    return codes(fit.require_networks(), rows).flatten(1).cpu().numpy()
 
 
-def log_probabilities(fit: Fit, rows: Rows) -> np.ndarray:
+@torch.no_grad()
+def logits_of(fit: Fit, rows: Rows) -> Tensor:
     """Rows x classes."""
-    networks = fit.require_networks()
-    code = torch.tensor(encode(fit, rows).T[None]).to(next(networks.parameters()))
-    with torch.no_grad():
-        return networks.head(code)[0].log_softmax(dim=0).T.cpu().numpy()
-
-
-def against_truth(log_p: np.ndarray, rows: Rows) -> dict[str, float]:
-    """The log-loss, and the mean total-variation distance from p(y | parents)."""
-    return {
-        "loss": -log_p[np.arange(len(rows)), rows.labels].mean(),
-        "distance": np.abs(np.exp(log_p) - rows.truth).sum(axis=1).mean() / 2,
-    }
+    model = fit.require_networks()
+    return torch.cat([model(*block) for block in blocks(model, rows)])

@@ -1,36 +1,76 @@
-"""From a model, some rows and a threat model to the layers and the region to examine."""
+"""From a model, some rows and a threat model to the function and the region to examine.
 
-from collections.abc import Callable
+A model that can be read as layers is examined from its first layer's output on, and can be
+certified. Any other is called as it is, on its input.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cari_lib.datasets.dataset import Rows, Schema
-from cari_lib.methods.method import Networks
-from cari_lib.robustness.chain import Layer, embeddings, encoder_layers, finish, head_layers
+from cari_lib.datasets.dataset import Rows
+from cari_lib.methods.method import Model
+from cari_lib.robustness.chain import (
+    Layer,
+    Unreadable,
+    embeddings,
+    encoder_layers,
+    finish,
+    head_layers,
+)
 from cari_lib.robustness.region import Category, Region
 from cari_lib.robustness.threat import Attack
+from cari_lib.training.batches import as_tensor, block_rows
 
 
 class Problem(NamedTuple):
-    layers: list[Layer]
+    logits: Callable[[Tensor], Tensor]  # at points of the region
+    layers: list[Layer] | None  # the same function, where it can be certified
     region: Region
     examples: Callable[[Tensor, Tensor], Rows]  # what a move and a choice make of the rows
 
 
-def on_code(networks: Networks, rows: Rows, attack: Attack, reference: Rows) -> Problem:
-    layers, z = head_layers(networks), _codes(networks, rows)
-    unit = torch.eye(z.shape[1]).to(z)
+def blocks(model: Model, rows: Rows) -> Iterator[tuple[Tensor, Tensor | None]]:
+    """The rows' features and ids, on the model's device."""
+    size, device = block_rows(model.schema), model.steps.device
+    for first in range(0, len(rows), size):
+        part = rows[first : first + size]
+        ids = as_tensor("ids", part.ids, device) if part.ids.size else None
+        yield as_tensor("x", part.features, device).to(model.steps), ids
+
+
+@torch.no_grad()
+def codes(model: Model, rows: Rows) -> Tensor:
+    return torch.cat([model.represent(*block) for block in blocks(model, rows)])
+
+
+def on_code(model: Model, rows: Rows, attack: Attack, reference: Rows) -> Problem:
+    z = codes(model, rows)
+    shape, z = tuple(z.shape[1:]), z.flatten(1).double()
+    unit = None
     if attack.relative:
-        unit = code_unit(_codes(networks, reference), attack.relative)
-    region = Region(layers[0].affine(z), unit @ layers[0].weight.T, attack.beta, attack.norm)
+        unit = code_unit(codes(model, reference).flatten(1).double(), attack.relative)
 
     def examples(move: Tensor, choice: Tensor) -> Rows:
-        return Rows((z + move @ unit).cpu().numpy(), rows.ids[:, :0], rows.labels)
+        moved = z + (move if unit is None else move @ unit)
+        return Rows(moved.cpu().numpy(), rows.ids[:, :0], rows.labels)
 
-    return Problem(layers, region, examples)
+    def head(points: Tensor) -> Tensor:
+        return model.head(points.unflatten(1, shape).to(model.steps)).double()
+
+    try:
+        layers = head_layers(model, shape)
+    except Unreadable:
+        push = torch.arange(z.shape[1], device=z.device) if unit is None else unit
+        return Problem(head, None, Region(z, push, attack.beta, attack.norm), examples)
+    push = layers[0].weight.T if unit is None else unit @ layers[0].weight.T
+    region = Region(layers[0].affine(z), push, attack.beta, attack.norm)
+    return Problem(partial(finish, layers), layers, region, examples)
 
 
 def code_unit(z: Tensor, relative: str) -> Tensor:
@@ -43,23 +83,14 @@ def code_unit(z: Tensor, relative: str) -> Tensor:
     return axes * variances.clamp_min(0).sqrt() @ axes.T
 
 
-def on_input(
-    networks: Networks, schema: Schema, rows: Rows, attack: Attack, reference: Rows
-) -> Problem:
+def on_input(model: Model, rows: Rows, attack: Attack, reference: Rows) -> Problem:
+    schema, device = model.schema, model.steps.device
     attack.check_columns(schema)
-    encoder = encoder_layers(networks)
-    weight = encoder[0].weight.T
-    tables = embeddings(networks, schema.id_counts)
-    features = torch.tensor(rows.features).to(weight)
-    ids = torch.tensor(rows.ids, device=weight.device).long()
-    vectors = [table[column] for table, column in zip(tables, ids.T, strict=True)]
-    start = encoder[0].affine(torch.cat([features, *vectors], dim=1))
-    _require_same_codes(encoder[-1].activate(finish(encoder, start[:256])), networks, rows[:256])
-
     still = {*attack.frozen, *(column for group in attack.groups for column in group)}
     moving = [column for column in range(schema.features) if column not in still]
     groups = [list(g) for g in attack.groups if attack.changes and not {*g} & {*attack.frozen}]
-    free_ids = [c for c in range(len(tables)) if attack.changes and c not in attack.frozen_ids]
+    id_columns = range(len(schema.id_counts))
+    free_ids = [c for c in id_columns if attack.changes and c not in attack.frozen_ids]
     if (attack.changes and not groups + free_ids) or (
         attack.beta and not (moving or attack.changes)
     ):
@@ -67,30 +98,57 @@ def on_input(
             "this attack leaves nothing to change: beta needs a feature that is not frozen or in a "
             "group, and changes needs a group or an id column that is not frozen"
         )
-    values = [np.unique(reference.features[:, group], axis=0) for group in groups]
-    categories = [
-        Category(torch.tensor(seen).to(weight) @ weight[group], features[:, group] @ weight[group])
-        for group, seen in zip(groups, values, strict=True)
-    ]
-    id_weights = weight.split([schema.features, *(table.shape[1] for table in tables)])[1:]
-    categories += [
-        Category(tables[c] @ id_weights[c], vectors[c] @ id_weights[c]) for c in free_ids
-    ]
+    given = _flat(rows)
+    features, ids = torch.tensor(given, device=device), as_tensor("ids", rows.ids, device)
+
+    # A point is the features, and then each id's vector or, for a model that is called, its number.
+    layers = _checked_layers(model, rows[:256])
+    numbers = [torch.arange(count)[:, None].to(features) for count in schema.id_counts]
+    tables = embeddings(model) if layers else numbers
+    point = torch.cat([features, *(table[ids[:, c]] for c, table in enumerate(tables))], dim=1)
+    ends = np.cumsum([schema.features, *(table.shape[1] for table in tables)])
+
+    def category(values: Tensor, columns: list[int]) -> Category:
+        unit_vectors = torch.tensor(columns)[:, None] == torch.arange(point.shape[1])
+        push = layers[0].weight.T[columns] if layers else unit_vectors.to(point)
+        return Category(values @ push, point[:, columns] @ push)
+
+    values = [np.unique(_flat(reference)[:, group], axis=0) for group in groups]
+    categories = (
+        *(
+            category(torch.tensor(seen).to(point), g)
+            for g, seen in zip(groups, values, strict=True)
+        ),
+        *(category(tables[c], [*range(ends[c], ends[c + 1])]) for c in free_ids),
+    )
     room = _room(features, attack)[:, :, moving] if attack.bounds else None
     changes = min(attack.changes, len(categories))
-    region = Region(start, weight[moving], attack.beta, attack.norm, room, (*categories,), changes)
+    push = torch.tensor(moving, dtype=torch.int64, device=device)
+    region = Region(point, push, attack.beta, attack.norm, room, categories, changes)
 
     def examples(move: Tensor, choice: Tensor) -> Rows:
-        x, new_ids = rows.features.astype(float), rows.ids.copy()
+        x, new_ids = given.copy(), rows.ids.copy()
         x[:, moving] += move.cpu().numpy()
         chosen = choice.T.cpu().numpy()
         for group, seen, value in zip(groups, values, chosen, strict=False):
             x[:, group] = np.where(value[:, None] < 0, x[:, group], seen[value])
         for column, value in zip(free_ids, chosen[len(groups) :], strict=True):
             new_ids[:, column] = np.where(value < 0, new_ids[:, column], value)
-        return Rows(x, new_ids, rows.labels)
+        return Rows(x.reshape(len(x), *schema.shape), new_ids, rows.labels)
 
-    return Problem(encoder + head_layers(networks), region, examples)
+    def whole_model(points: Tensor) -> Tensor:
+        x, ids = points.tensor_split([schema.features], dim=1)
+        x = x.reshape(len(x), *schema.shape).to(model.steps)
+        return model(x, ids.round().long() if schema.id_counts else None).double()
+
+    if not layers:
+        return Problem(whole_model, None, region, examples)
+    region = replace(region, start=layers[0].affine(point), push=layers[0].weight.T[moving])
+    return Problem(partial(finish, layers), layers, region, examples)
+
+
+def _flat(rows: Rows) -> np.ndarray:
+    return np.array(rows.features, float).reshape(len(rows), -1)
 
 
 def _room(features: Tensor, attack: Attack) -> Tensor:
@@ -105,15 +163,19 @@ def _room(features: Tensor, attack: Attack) -> Tensor:
 
 
 @torch.no_grad()
-def _codes(networks: Networks, rows: Rows) -> Tensor:
-    return torch.cat(networks.represent_rows(rows)[0], dim=2)[0].T.double()
-
-
-def _require_same_codes(unrolled: Tensor, networks: Networks, rows: Rows) -> None:
-    """A subclass may encode in its own way, and a certificate of another network is worthless."""
-    real = _codes(networks, rows)
-    if real.shape != unrolled.shape or (real - unrolled).norm() > 1e-3 * real.norm() + 1e-5:
-        raise ValueError(
-            f"{type(networks).__name__} does not encode as Base or CE does, so its input "
-            "cannot be attacked; use space='code'"
+def _checked_layers(model: Model, rows: Rows) -> list[Layer] | None:
+    """A certificate of another network is worthless, so the layers must give the model's logits."""
+    x, ids = next(blocks(model, rows))
+    try:
+        layers = encoder_layers(model) + head_layers(
+            model, tuple(model.represent(x[:2], None if ids is None else ids[:2]).shape[1:])
         )
+    except Unreadable:
+        return None
+    vectors = [] if ids is None else [model.embedding(ids)]
+    for scale in (1, -3):  # also far from the data, where an edit such as a clamp may first show
+        point = torch.cat([scale * x.flatten(1), *vectors], dim=1).double()
+        read, real = finish(layers, layers[0].affine(point)), model(scale * x, ids)
+        if (read - real).norm() > 1e-3 * real.norm() + 1e-5:
+            return None
+    return layers

@@ -23,7 +23,7 @@ class Category(NamedTuple):
 @dataclass(frozen=True)
 class Region:
     start: Tensor  # rows x units
-    push: Tensor  # moving coordinates x units
+    push: Tensor  # moving coordinates x units; or for each coordinate, the one unit that it moves
     beta: float
     norm: str
     room: Tensor | None = None  # how far each coordinate may fall and rise, 2 x rows x coordinates
@@ -43,7 +43,8 @@ class Region:
 
     def at(self, move: Tensor, choice: Tensor) -> Tensor:
         """`choice` is rows x categories: the new value's number, or -1 to keep the row's own."""
-        h = torch.addmm(self.start, move, self.push)
+        direct = self.push.ndim == 1
+        h = self.start.index_add(1, self.push, move) if direct else self.start + move @ self.push
         for category, chosen in zip(self.categories, choice.T, strict=True):
             h = h + (category.options[chosen] - category.present) * (chosen >= 0)[:, None]
         return h

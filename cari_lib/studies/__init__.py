@@ -1,13 +1,14 @@
 """Grids of runs: trials go in, records are stored, and tables are functions of the records."""
 
 from cari_lib.studies import brackets, cari_paper, causes, csg_paper, photographs
-from cari_lib.studies.baselines import Majority
+from cari_lib.studies.baselines import Majority, logistic_regression
 from cari_lib.studies.dependence import (
     distance_correlation,
     distance_correlations,
     permutation_null,
 )
 from cari_lib.studies.export import export_table
+from cari_lib.studies.finetuning import OnPhotographs, finetuned
 from cari_lib.studies.records import NewerFormatError, read_records
 from cari_lib.studies.results import headline_rows, load_records
 from cari_lib.studies.runner import describe_failures, run_study
@@ -18,6 +19,7 @@ from cari_lib.studies.trials import Scoring, Trial, grid
 __all__ = [
     "Majority",
     "NewerFormatError",
+    "OnPhotographs",
     "Scoring",
     "Trial",
     "brackets",
@@ -29,9 +31,11 @@ __all__ = [
     "distance_correlation",
     "distance_correlations",
     "export_table",
+    "finetuned",
     "grid",
     "headline_rows",
     "load_records",
+    "logistic_regression",
     "paired_difference",
     "permutation_null",
     "photographs",

@@ -6,7 +6,7 @@ Nothing is searched: every method has its default settings, and the radii were f
 from dataclasses import replace
 
 from cari_lib.attacks import NORMS
-from cari_lib.robustness.evaluation import Attack
+from cari_lib.robustness import Attack
 from cari_lib.studies.cari_paper import RADIUS, defaults
 from cari_lib.studies.study import Study
 from cari_lib.studies.trials import Scoring, Trial, grid

@@ -11,7 +11,7 @@ from typing import Any
 
 from cari_lib.attacks import NORMS
 from cari_lib.methods import IB, RCVAE, Base, CaRI
-from cari_lib.robustness.evaluation import Attack
+from cari_lib.robustness import Attack
 from cari_lib.studies.baselines import Logistic, Majority
 from cari_lib.studies.study import Study
 from cari_lib.studies.trials import Scoring, Trial, grid

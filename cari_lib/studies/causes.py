@@ -69,7 +69,7 @@ def _csg_ind(cross_entropy_weight: float, bound_weight: float) -> CSGInd:
     )
 
 
-def compare(tasks: Sequence[str], dataset: str, seeds: int) -> list[Trial]:
+def every_method(tasks: Sequence[str], dataset: str, seeds: int) -> list[Trial]:
     trials = []
     for task in tasks:
         methods = search_space(task)
@@ -80,10 +80,10 @@ def compare(tasks: Sequence[str], dataset: str, seeds: int) -> list[Trial]:
 
 
 STUDIES = {
-    "causes": Study(partial(compare, WITHIN_ASSUMPTIONS), {"world": 5}),
-    "causes_limits": Study(partial(compare, BEYOND_ASSUMPTIONS), {"world": 5}),
-    "causes_unit_tests": Study(partial(compare, UNIT_TESTS), {"unit_test": 5}),
-    "causes_celeba": Study(partial(compare, SHIFTS), {"shifted_celeba": 5}),
+    "causes": Study(partial(every_method, WITHIN_ASSUMPTIONS), {"world": 5}),
+    "causes_limits": Study(partial(every_method, BEYOND_ASSUMPTIONS), {"world": 5}),
+    "causes_unit_tests": Study(partial(every_method, UNIT_TESTS), {"unit_test": 5}),
+    "causes_celeba": Study(partial(every_method, SHIFTS), {"shifted_celeba": 5}),
 }
 
 CHAPTER_STUDIES = {"12_finding_causes": tuple(STUDIES)}

@@ -11,8 +11,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.preprocessing import OneHotEncoder
 
 from cari_lib.datasets.dataset import Rows, Schema
+from cari_lib.helpers.checks import check_name
+from cari_lib.methods import LABELS
 from cari_lib.studies.baselines import Baseline, Predictor, over_all_classes
-from cari_lib.studies.names import check_method_name
 
 MOST_IDS = 1000  # one-hot columns for each id column; rarer ids share one
 
@@ -22,7 +23,7 @@ def register_classifier(name: str, classifier: Any) -> type[Baseline]:
 
     The class takes `params` for the classifier's `set_params`. Each run fits a fresh clone.
     """
-    check_method_name(name)
+    check_name("method", name, LABELS)
     if isinstance(classifier, type) or not (
         hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier)
     ):

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cari_lib.escaping import for_figure
+from cari_lib.methods import LABELS
 from cari_lib.studies.statistics import summarise
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -21,32 +22,33 @@ class _Styles(dict[str, tuple[str, str, str]]):
         return name, ("#882255", "#332288", "#999933", "#44AA99")[number % 4], "*hHp8"[number % 5]
 
 
-# Each method keeps its name, colour and marker throughout the book.
-METHOD_STYLES = _Styles({
-    "majority": ("Majority class", GREY, "x"),
-    "logistic": ("Logistic regression", GREY, "P"),
-    "boosting": ("Gradient boosting", GREY, "X"),
-    "base": ("Base", INK, "s"),
-    "ib": ("IB", GREEN, "^"),
-    "r-cvae": ("r-CVAE", ORANGE, "D"),
-    "cari": ("CaRI", BLUE, "o"),
-    "ce": ("CE", INK, "s"),
-    "cnbb": ("CNBB", ORANGE, "D"),
-    "autoencoder": ("Autoencoder", GREEN, "^"),
-    "csg": ("CSG", BLUE, "o"),
-    "csg-ind": ("CSG-ind", SKY, "v"),
-    "dann": ("DANN", ORANGE, "<"),
-    "dan": ("DAN", GREEN, ">"),
-    "cdan": ("CDAN", PURPLE, "d"),
-    "mdd": ("MDD", INK, "p"),
-    "csg-da": ("CSG-DA", RED, "o"),
-    "irm": ("IRM", ORANGE, "<"),
-    "v-rex": ("V-REx", PURPLE, ">"),
-    "group-dro": ("GroupDRO", GREEN, "d"),
-    "causal": ("Causal", RED, "o"),
-    "contrast": ("Contrast", RED, "v"),
-    "oracle": ("Oracle", GREY, "*"),
-})  # fmt: skip
+# Each method keeps its colour and marker throughout the book.
+_LOOKS = {
+    "majority": (GREY, "x"),
+    "logistic": (GREY, "P"),
+    "boosting": (GREY, "X"),
+    "base": (INK, "s"),
+    "ib": (GREEN, "^"),
+    "r-cvae": (ORANGE, "D"),
+    "cari": (BLUE, "o"),
+    "ce": (INK, "s"),
+    "cnbb": (ORANGE, "D"),
+    "autoencoder": (GREEN, "^"),
+    "csg": (BLUE, "o"),
+    "csg-ind": (SKY, "v"),
+    "dann": (ORANGE, "<"),
+    "dan": (GREEN, ">"),
+    "cdan": (PURPLE, "d"),
+    "mdd": (INK, "p"),
+    "csg-da": (RED, "o"),
+    "irm": (ORANGE, "<"),
+    "v-rex": (PURPLE, ">"),
+    "group-dro": (GREEN, "d"),
+    "causal": (RED, "o"),
+    "contrast": (RED, "v"),
+    "oracle": (GREY, "*"),
+}
+METHOD_STYLES = _Styles({name: (label, *_LOOKS[name]) for name, label in LABELS.items()})
 
 
 def in_order(methods: Iterable[str]) -> list[str]:

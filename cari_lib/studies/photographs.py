@@ -12,7 +12,13 @@ from cari_lib.datasets.backbone import WIDTH
 from cari_lib.datasets.dataset import Rows, Schema
 from cari_lib.datasets.photographs import TASKS
 from cari_lib.methods import CDAN, CE, CNBB, CSG, CSGDA, DAN, DANN, MDD, Autoencoder, CSGInd
-from cari_lib.studies.baselines import Logistic, Majority, Predictor, over_all_classes
+from cari_lib.studies.baselines import (
+    Logistic,
+    Majority,
+    Predictor,
+    logistic_regression,
+    over_all_classes,
+)
 from cari_lib.studies.csg_paper import final_rows
 from cari_lib.studies.study import Study
 from cari_lib.studies.trials import Scoring, Trial, grid
@@ -34,9 +40,7 @@ class DenseLogistic(Logistic):
     c: float = 0.01
 
     def fit(self, rows: Rows, schema: Schema, seed: int = 0) -> Predictor:
-        from sklearn.linear_model import LogisticRegression
-
-        model = LogisticRegression(C=self.c, max_iter=2000).fit(rows.features, rows.labels)
+        model = logistic_regression(self.c).fit(rows.features, rows.labels)
         return lambda new: over_all_classes(model.predict_proba(new.features), model, schema)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from cari_lib.studies.cari_paper import RADIUS
 from cari_lib.studies.catalogue import STUDIES
 from cari_lib.studies.records import Record, read_records
 from cari_lib.studies.selection import to_frame
+from cari_lib.studies.sources import source_of
 
 __all__ = ["load_results"]
 
@@ -70,15 +72,22 @@ def _of_one_version(records: list[Record], study: str) -> list[Record]:
     """For each data set and method, the runs that the study now asks for, with any seed.
 
     Old settings would otherwise enlarge one method's search. Where none of the present trials has
-    been run yet, the records of the highest revision stand.
+    been run yet, the records of the published code's highest revision stand.
     """
     if not records:
         return []
     datasets = {record["dataset"] for record in records} & set(STUDIES[study].seeds)
-    trials = [trial.describe() for name in datasets for trial in STUDIES[study].trials(name, 1)]
+    trials = [trial for name in datasets for trial in STUDIES[study].trials(name, 1)]
+    sources = {kind.name: source_of(kind) for kind in {type(trial.method) for trial in trials}}
     fields = ("dataset", "options", "task", "method", "revision", "variant", "settings", "scoring")
-    asked = {_text(trial, fields) for trial in trials}
-    ranked = [((_text(r, fields) in asked, r["revision"]), r) for r in records]
+    asked = {_text(trial.describe(), fields) for trial in trials}
+
+    def rank_of(record: Record) -> tuple[Any, ...]:
+        source = record.get("source", "")  # of an edited method, whose runs are kept apart
+        present = source == sources.get(record["method"], source)
+        return present, not source, _text(record, fields) in asked, record["revision"], source
+
+    ranked = [(rank_of(record), record) for record in records]
     best = {(r["dataset"], r["method"]): rank for rank, r in sorted(ranked, key=lambda p: p[0])}
     return [r for rank, r in ranked if rank == best[r["dataset"], r["method"]]]
 

@@ -1,11 +1,11 @@
 """Run the trials that a folder does not hold yet, in this process or on Dask."""
 
+import uuid
 import warnings
 from collections.abc import Generator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -13,11 +13,15 @@ from tqdm import tqdm
 from cari_lib.datasets import REGISTERED
 from cari_lib.datasets.source import Source
 from cari_lib.helpers.checks import check_count
-from cari_lib.helpers.devices import resolve_device
-from cari_lib.studies.measuring import measure_stack
+from cari_lib.helpers.devices import keep_freed_memory, one_thread, resolve_device
+from cari_lib.methods import Method
+from cari_lib.studies.measuring import OnFit, measure_stack, require_same_code
 from cari_lib.studies.records import Record, read_records, sort_records, store_record
-from cari_lib.studies.trials import Trial, make_keys
-from cari_lib.training import plan_stacks
+from cari_lib.studies.trials import Job, Trial, make_jobs
+from cari_lib.training.compiling import Graphs
+from cari_lib.training.loop import plan_stacks, runs_to_compile
+
+Work = list[tuple[list[Job], bool]]  # each stack, and whether to compile it
 
 
 def run_study(
@@ -29,48 +33,52 @@ def run_study(
     scheduler: str | None = None,
     fresh: bool = False,
     progress: bool = True,
+    threads: int = 1,
+    compile: bool | str = "auto",
+    on_fit: OnFit | None = None,
 ) -> list[Record]:
     """Return one record for each trial, in order, training those that `folder` lacks.
 
     `workers` starts that many local Dask processes, and `scheduler` is the address of a running
-    cluster; with neither, all runs in this process. `fresh` retrains what is stored too.
+    cluster; with neither, all runs in this process, `threads` stacks at a time. `fresh` retrains
+    what is stored too, and `compile` is as in `train`. `on_fit` is given each `Fit` that is trained
+    in this process, since a record holds no weights.
     """
     if check_count("workers", workers, low=0) and scheduler:
         raise ValueError("give either workers or scheduler, not both")
-    if not scheduler:  # a cluster's devices need not exist on this machine
-        resolve_device(device)
-    trials = [replace(trial) for trial in trials]  # so that users' code is read as it is now
+    if on_fit and (workers or scheduler):
+        raise ValueError("on_fit needs the runs in this process; leave out workers and scheduler")
+    check_count("threads", threads)
+    # A cluster's devices need not exist on this machine.
+    device_type = str(device).partition(":")[0] if scheduler else resolve_device(device).type
     _require_own_names(trials)
-    keys = make_keys(trials)
+    jobs = make_jobs(trials)
     records: dict[str, Record] = {}
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         stored = read_records(folder)
         records = {} if fresh else {record["key"]: record for record in stored}
-    wanted = set(keys.values())
-    missing = wanted - set(records)
+    missing = {job.key for job in jobs} - set(records)
 
     # Stacks are planned from the whole study, and an unfinished one is trained whole. A run thus
     # has the same neighbours, and the same rounding, however often the study was stopped.
-    stacks = [s for s in plan_stacks(trials) if any(keys[trial] in missing for trial in s)]
-    on_dask = bool(stacks and (workers or scheduler))
-    results = _on_dask(stacks, device, workers, scheduler) if on_dask else _here(stacks, device)
+    planned = plan_stacks(jobs, "cpu" if device_type == "auto" else device_type)
+    long = runs_to_compile({j: j.rows for j in jobs if isinstance(j.method, Method)}, compile)
+    stacks = [(s, s[0] in long) for s in planned if any(job.key in missing for job in s)]
+    if stacks and (workers or scheduler):
+        results = _on_dask(stacks, device, workers, scheduler)
+    else:
+        results = _here(stacks, device, threads, on_fit)
     bar = tqdm(total=len(missing), unit="run", disable=not progress or not missing)
     with closing(results), bar:
         for record in results:
-            if record["key"] not in wanted:
-                raise RuntimeError(
-                    f"a run of {record['method']} on {record['dataset']} came back from other data "
-                    "or another revision than this process has. Give every worker the same "
-                    "CARI_DATA and the same version of cari_lib."
-                )
             if record["key"] in missing:
                 if folder is not None:
                     store_record(Path(folder), record)
                 records[record["key"]] = record
                 missing.remove(record["key"])
                 bar.update()
-    ordered = [records[keys[trial]] for trial in trials]
+    ordered = [records[job.key] for job in jobs]
     if folder is not None and stacks:
         sort_records(Path(folder), ordered)
     for failure in describe_failures(ordered):
@@ -97,25 +105,51 @@ def _require_own_names(trials: Sequence[Trial]) -> None:
             )
 
 
-def _here(stacks: list[list[Trial]], device: str) -> Generator[Record, None, None]:
-    for stack in stacks:
-        yield from measure_stack(stack, device)
+def _here(
+    stacks: Work, device: str, threads: int, on_fit: OnFit | None
+) -> Generator[Record, None, None]:
+    """Tracing for the compiler patches PyTorch for a while, so nothing runs beside it."""
+    graphs, beside = Graphs(), [s for s, compiled in stacks if threads > 1 and not compiled]
+    for stack, compiled in stacks:
+        if compiled or not beside:
+            yield from measure_stack(stack, device, graphs if compiled else None, on_fit)
+    with one_thread(), ThreadPoolExecutor(threads) as pool:
+        futures = [pool.submit(list, measure_stack(s, device, None, on_fit)) for s in beside[::-1]]
+        try:
+            for future in as_completed(futures):
+                yield from future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
-def _measure_whole(stack: list[Trial], device: str, sources: dict[str, Source]) -> list[Record]:
+@lru_cache(maxsize=1)
+def _graphs_of(study: str) -> Graphs:
+    return {}
+
+
+def _on_worker(
+    work: tuple[list[Job], bool], device: str, sources: dict[str, Source], study: str
+) -> list[Record]:
+    from distributed import get_worker
+
+    (stack, compiled), worker = work, get_worker()
+    if not worker.address.startswith("inproc"):  # so the process is the worker's own
+        keep_freed_memory()
     REGISTERED.update(sources)
-    return list(measure_stack(stack, device))
+    require_same_code(stack[0])
+    graphs = _graphs_of(study) if compiled and worker.state.nthreads == 1 else None
+    return list(measure_stack(stack, device, graphs))
 
 
 def _on_dask(
-    stacks: list[list[Trial]], device: str, workers: int, scheduler: str | None
+    stacks: Work, device: str, workers: int, scheduler: str | None
 ) -> Generator[Record, None, None]:
     """Only this process writes records. Dask resends the stack of a worker that is lost.
 
     Runs return with their stack. Sending them sooner would save no work after a crash, since an
     unfinished stack is trained whole.
     """
-    from distributed import Client, as_completed
+    import distributed
 
     local = {
         "n_workers": workers,
@@ -125,7 +159,7 @@ def _on_dask(
         "memory_limit": 0,
     }
     try:
-        client = Client(scheduler) if scheduler else Client(**local)
+        client = distributed.Client(scheduler) if scheduler else distributed.Client(**local)
     except OSError as error:
         if not scheduler:
             raise
@@ -134,12 +168,12 @@ def _on_dask(
             "it out to train on this machine."
         ) from None
     with client:
-        names = {stack[0].dataset for stack in stacks}
+        names = {stack[0].trial.dataset for stack, _ in stacks}
         sources = {name: source for name, source in REGISTERED.items() if name in names}
-        measure = partial(_measure_whole, device=device, sources=sources)
+        measure = partial(_on_worker, device=device, sources=sources, study=uuid.uuid4().hex)
         futures = client.map(measure, stacks, pure=False)
         try:
-            for future in as_completed(futures):
+            for future in distributed.as_completed(futures):
                 yield from future.result()
         except CancelledError as error:
             raise ConnectionError(

@@ -9,10 +9,11 @@ from typing import Any
 
 from cari_lib.datasets import Dataset, load_dataset
 from cari_lib.helpers.checks import check_count
-from cari_lib.methods import CE, Method
-from cari_lib.robustness.evaluation import Attack
+from cari_lib.helpers.fingerprint import fingerprint
+from cari_lib.methods import Base, Method
+from cari_lib.robustness import Attack
 from cari_lib.studies.baselines import Baseline
-from cari_lib.studies.fingerprint import fingerprint
+from cari_lib.studies.sources import library_edits, probe, source_of
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,16 @@ class Trial:
 
     def __post_init__(self) -> None:
         noise = any(attack.kind == "noise" for attack in self.scoring.attacks)
-        if noise and isinstance(self.method, CE):  # said now, not after training
+        if (
+            noise and isinstance(self.method, Method) and not isinstance(self.method, Base)
+        ):  # said now, not after training
             raise ValueError(f"the noise attack is for CaRI's family, not {self.method.name}")
 
     def stack_key(self) -> tuple[object, ...]:
         return self.dataset, tuple(self.options.items()), self.method.stack_key()
 
     def describe(self) -> dict[str, Any]:
-        """All that decides the result, but for the data themselves, as it stands in a record."""
+        """All that decides the result, but for the code and the data, as it stands in a record."""
         description = {
             "dataset": self.dataset,
             "options": dict(self.options),
@@ -75,20 +78,47 @@ class Trial:
             },
             "seed": self.seed,
         }
-        if self._source:
-            description["source"] = self._source
         return json.loads(json.dumps(description, default=lambda number: number.item()))
 
-    @cached_property
-    def _source(self) -> str:
-        """Taken once, and sent to workers with the trial: training may change what a loss reads."""
-        kind = type(self.method)
-        return "" if kind.__module__.startswith("cari_lib.") else fingerprint(kind)
 
-    def key(self, data: Dataset) -> str:
-        """A stored record stands in for this trial only if it has this key."""
-        text = json.dumps([self.describe(), data.digest], sort_keys=True)
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A trial, with what its code and data were when the study began. Workers are sent these."""
+
+    trial: Trial
+    identity: dict[str, Any]  # with `digest`, it decides whether a stored record stands in
+    digest: str
+    rows: int  # to train on
+    edits: dict[str, str]
+    computed: list[float]
+
+    @property
+    def method(self) -> Method | Baseline:
+        return self.trial.method
+
+    def stack_key(self) -> tuple[object, ...]:
+        return self.trial.stack_key()
+
+    @cached_property
+    def key(self) -> str:
+        text = json.dumps([self.identity, self.digest], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def make_jobs(trials: Sequence[Trial]) -> list[Job]:
+    """Holds one data set at a time, since a study's would not all fit in memory."""
+    kinds = {type(trial.method) for trial in trials}
+    code, jobs = {kind: (source_of(kind), library_edits(kind)) for kind in kinds}, {}
+    for group, data in _by_data(trials):
+        for trial in group:
+            (source, edits), identity, computed = code[type(trial.method)], trial.describe(), []
+            if source:
+                identity["source"] = source
+            if source and isinstance(trial.method, Method):
+                computed = probe(trial.method, data)
+                identity["probe"] = fingerprint([f"{number:.4e}" for number in computed])
+            jobs[trial] = Job(trial, identity, data.digest, len(data.train), edits, computed)
+    return [jobs[trial] for trial in trials]
 
 
 def _stated(settings: Any) -> dict[str, Any]:
@@ -123,11 +153,6 @@ def load_data(trials: Sequence[Trial]) -> list[Dataset]:
     """Each trial's data; trials on the same rows share one object."""
     loaded = {trial: data for group, data in _by_data(trials) for trial in group}
     return [loaded[trial] for trial in trials]
-
-
-def make_keys(trials: Sequence[Trial]) -> dict[Trial, str]:
-    """Holds one data set at a time, since a study's would not all fit in memory."""
-    return {trial: trial.key(data) for group, data in _by_data(trials) for trial in group}
 
 
 def _by_data(trials: Sequence[Trial]) -> Iterator[tuple[list[Trial], Dataset]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cari_lib.datasets import DATASETS, REGISTERED, Dataset
 from cari_lib.datasets.source import Source
-from cari_lib.studies.names import check_name
+from cari_lib.helpers.checks import check_name
 from cari_lib.tabular.estimators.preprocessing import (
     Preprocessor,
     as_table,

@@ -1,47 +1,53 @@
-"""The one training loop, with early stopping on validation data. It never reads a test split."""
+"""The training loop, with early stopping on validation data. It never reads a test split."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 from tqdm import tqdm
 
-from cari_lib.helpers.devices import keep_freed_memory, resolve_device
-from cari_lib.methods.method import Networks
-from cari_lib.training.stack import Run, Stack
+from cari_lib.helpers.checks import check_choice
+from cari_lib.helpers.devices import resolve_device
+from cari_lib.methods.method import Batch, Model
+from cari_lib.training.batches import Batches, Run
+from cari_lib.training.compiling import Graphs, compile_stack, repays_compiling
+from cari_lib.training.metrics import auc
+from cari_lib.training.stack import OneByOne, Stack, make_stack
 
-__all__ = ["Fit", "Run", "train"]
-
-STACK_SIZE = 20  # on a CPU, more runs than this no longer fit the cache
+LARGE_MODEL = 4_000_000  # weights; such a model keeps a device busy by itself
 
 
 @dataclass(eq=False)
 class Fit:
     """What became of a run. Epochs count from 1.
 
-    `networks` are those of `best_epoch`, or None if the run failed. `history` has each epoch's
-    mean loss, the loss's terms and "validation_score". `seconds` is the run's share of its stack's.
-    For a method with `keep_last`, the best epoch is the last.
+    `networks` is the model at `best_epoch`, or None if the run failed. `history` has each epoch's
+    mean loss, the loss's terms and "validation_score". The run began in a stack of `stack_size`,
+    and `seconds` is its share of their time. With `keep_last`, the best epoch is the last.
     """
 
     run: Run
-    networks: Networks | None = None
+    networks: Model | None = None
     failure: str | None = None
     epochs: int = 0
     best_epoch: int = 0
     history: dict[str, list[float]] = field(default_factory=dict)
     seconds: float = 0.0
+    stack_size: int = 1
 
     @property
     def finished(self) -> bool:
         method, waited = self.run.method, self.epochs - self.best_epoch
         return bool(self.failure) or self.epochs >= method.max_epochs or waited >= method.patience
 
-    def require_networks(self) -> Networks:
+    def require_networks(self) -> Model:
         if self.networks is None:
             raise ValueError(f"this run failed, and has no model: {self.failure}")
         return self.networks
@@ -58,68 +64,144 @@ class Fit:
 
 
 def train(
-    runs: Sequence[Run], *, device: str | torch.device = "auto", progress: bool = True
+    runs: Sequence[Run],
+    *,
+    device: str | torch.device = "auto",
+    progress: bool = True,
+    compile: bool | str = "auto",
 ) -> list[Fit]:
-    """Train any runs, as stacks where their shapes allow. The fits come in the runs' order."""
-    device = resolve_device(device)
-    fits: dict[Run, Fit] = {}
+    """Train any runs, as stacks where their code allows. The fits come in the runs' order.
+
+    `compile` is True, False, or "auto" to compile where there is enough work to repay it.
+    """
+    device, fits, graphs = resolve_device(device), dict[Run, Fit](), Graphs()
+    long = runs_to_compile({run: len(run.data.train) for run in runs}, compile)
     with tqdm(total=len(runs), unit="run", disable=not progress) as bar:
-        for stack in plan_stacks(runs):
-            for fit in train_stack(stack, device, lambda fit, _: bar.update(0)):
+        for stack in plan_stacks(runs, device.type):
+            compiled = graphs if stack[0] in long else None
+            for fit in train_stack(stack, device, lambda *_: bar.update(0), compiled):
                 fits[fit.run] = fit
                 bar.update()
     return [fits[run] for run in runs]
 
 
-class _Stackable(Protocol):
-    @property
-    def method(self) -> Any: ...
-
-    def stack_key(self) -> tuple[object, ...]: ...
-
-
-Item = TypeVar("Item", bound=_Stackable)
-
-
-def plan_stacks(runs: Sequence[Item]) -> list[list[Item]]:
-    groups: dict[object, list[Item]] = {}
+def _groups(runs: Sequence[Any]) -> list[list[Any]]:
+    groups: dict[object, list[Any]] = {}
     for run in runs:
         groups.setdefault(run.stack_key(), []).append(run)
+    return list(groups.values())
+
+
+def plan_stacks(runs: Sequence[Any], device_type: str = "cpu") -> list[list[Any]]:
+    """A CPU's cache limits a stack, whereas an accelerator idles unless it has more to do."""
     stacks = []
-    for group in groups.values():
-        size = group[0].method.stack_size or STACK_SIZE
+    for group in _groups(runs):
+        size = group[0].method.stack_size * (1 if device_type == "cpu" else 10)
         stacks += [group[first : first + size] for first in range(0, len(group), size)]
     return stacks
+
+
+def runs_to_compile(rows: dict[Any, int], compile: bool | str) -> set[Any]:
+    """Given each run's number of training rows."""
+    check_choice("value of compile", compile, ("auto", True, False))
+    if compile != "auto":
+        return set(rows if compile else ())
+    groups = _groups(list(rows))
+    return {r for g in groups if repays_compiling((r.method, rows[r]) for r in g) for r in g}
 
 
 def train_stack(
     runs: Sequence[Run],
     device: torch.device,
-    watch: Callable[[Fit, Callable[[], Networks]], object] = lambda fit, networks: None,
+    watch: Callable[[Fit, Callable[[], Model]], object] = lambda fit, model: None,
+    graphs: Graphs | None = None,
 ) -> Iterator[Fit]:
     """Yield each run as it finishes; the others go on without it.
 
-    `watch` is told of each run after each epoch, and can ask for a copy of its present networks.
+    `watch` is told of each run after each epoch, and can ask for a copy of its present model.
+    With `graphs` the steps are compiled, and what it holds already is used again.
     """
-    keep_freed_memory()
-    stack, fits = Stack(runs, device), [Fit(run) for run in runs]
-    while True:
-        started = time.perf_counter()
-        measures = {**stack.train_epoch(), "validation_score": stack.validation_score()}
+    runs = sorted(runs, key=lambda run: run.method.learning_rate)  # as the optimiser likes them
+    if not (started := start_stack(runs, device, graphs)):
+        for run in runs:
+            yield from train_stack([run], device, watch)
+        return
+    stack, batches = started
+    fits, best = [Fit(run, stack_size=len(runs)) for run in runs], {}
+    while fits:
+        began, measures = time.perf_counter(), train_epoch(stack, batches)
         by_run = torch.stack(list(measures.values()), dim=1).tolist()  # the epoch's one wait
-        for fit, values in zip(fits, by_run, strict=True):
+        share = (time.perf_counter() - began) / len(fits)
+        for fit, model, values in zip(fits, stack.models, by_run, strict=True):
             fit.add_epoch(dict(zip(measures, values, strict=True)))
-            fit.seconds += (time.perf_counter() - started) / len(fits)
-        stack.remember([fit.best_epoch == fit.epochs for fit in fits])
-        for place, fit in enumerate(fits):
+            fit.seconds += share
+            if fit.best_epoch == fit.epochs and not (fit.finished or fit.run.method.keep_last):
+                best[fit] = _copy_of_state(model)
             if not fit.failure:
-                watch(fit, partial(stack.extract, place, best=False))
+                watch(fit, partial(_extract, model))
             if fit.finished:
-                fit.networks = None if fit.failure else stack.extract(place)
+                earlier = best.pop(fit, None) if fit.best_epoch < fit.epochs else None
+                fit.networks = None if fit.failure else _extract(model, earlier)
                 yield fit
         going_on = [place for place, fit in enumerate(fits) if not fit.finished]
-        if not going_on:
-            return
-        if len(going_on) < len(fits):
+        if isinstance(stack, Stack) and 0 < len(going_on) < len(fits):
             stack.keep(going_on)
-            fits = [fits[place] for place in going_on]
+            batches.keep(going_on)
+        fits = [fits[place] for place in going_on]
+
+
+def start_stack(
+    runs: Sequence[Run], device: torch.device, graphs: Graphs | None = None
+) -> tuple[OneByOne | Stack, Batches] | None:
+    """None if the runs must train one by one."""
+    first = runs[0].build()
+    weights = sum(weight.numel() for weight in first.parameters())
+    convolves = any(isinstance(part, nn.modules.conv._ConvNd) for part in first.modules())
+    on_disk = not isinstance(runs[0].data.train.features, np.ndarray)
+    if len(runs) > 1 and (weights > LARGE_MODEL or convolves or on_disk):
+        return None
+    models = [model.to(device) for model in (first, *(run.build() for run in runs[1:]))]
+    batches, update = Batches(runs, first, device), runs[0].method.update()
+    if len(runs) == 1:
+        return OneByOne(models, update, runs[0].seed), batches
+    if not (stack := make_stack(models, update, example := batches.example())):
+        return None
+    if graphs is not None:
+        compile_stack(stack, example, graphs)
+    return stack, batches
+
+
+@torch.inference_mode(False)
+def train_epoch(stack: OneByOne | Stack, batches: Batches) -> dict[str, Tensor]:
+    """The mean of each term and the validation score, with one value a run, on the device."""
+
+    def validate(model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
+        logits, labels = model.validate(batch)
+        return torch.stack(logits), labels
+
+    terms = stack.train(batches.epoch())
+    logits, labels = zip(*(stack.predict(validate, b) for b in batches.held_out()), strict=True)
+    areas = auc(torch.cat(logits, dim=2), torch.cat(labels, dim=1)[:, None])
+    return terms | {"validation_score": areas.mean(dim=1)}
+
+
+def _copy_of_state(model: Model) -> dict[str, Tensor]:
+    state = model.state_dict().items()
+    return {name: values.clone(memory_format=torch.contiguous_format) for name, values in state}
+
+
+def _extract(model: Model, state: dict[str, Tensor] | None = None) -> Model:
+    """A copy that is ready to predict. Tensors that a loss left on the model lose their graph."""
+    held = [value for part in model.modules() for value in vars(part).values()]
+    tensors = [t for t in (*held, *model.buffers()) if isinstance(t, Tensor)]
+    memo: dict[int, Any] = {
+        id(t): t.detach().clone() for t in tensors if not isinstance(t, nn.Parameter)
+    }
+    for weight in model.parameters():
+        memo[id(weight)] = nn.Parameter(
+            weight.detach().clone(memory_format=torch.contiguous_format), False
+        )
+    model = copy.deepcopy(model, memo)
+    if state:
+        model.load_state_dict(state)
+    return model.eval()

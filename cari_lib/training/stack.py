@@ -1,180 +1,223 @@
-"""The state of runs that train together, and one epoch of their training.
-
-Nothing here moves data to the host. Runs meet only as slices of batched operations, and each seed
-has its own random streams, so a run does not depend on its neighbours.
-"""
+"""Training steps for ordinary modules: one after another, or all at once under `vmap`."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
 
-from cari_lib.datasets.dataset import AdaptationDataset, Dataset, Rows
-from cari_lib.helpers.checks import check_count
-from cari_lib.methods.method import Batch, Method, Networks
-from cari_lib.training.metrics import auc
+from cari_lib.helpers.devices import seeded
+from cari_lib.helpers.fingerprint import fingerprint
+from cari_lib.methods.method import Batch, Model, Terms, Update, predicting
+from cari_lib.training.batches import GLOBALS, Tensors, stream_seed
+from cari_lib.training.optimiser import StackOptimiser, stock_optimiser
 
-__all__ = ["Run"]
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A method on a data set. The seed draws the first weights, the order of rows and the noise."""
-
-    method: Method
-    data: Dataset
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "seed", check_count("seed", self.seed, low=0))
-        if self.method.adapts and not isinstance(self.data, AdaptationDataset):
-            raise ValueError(
-                f"{self.method.name} adapts to unlabelled target rows, and {self.data.name} came "
-                "without any: load it with the option `target`, or make an AdaptationDataset"
-            )
-
-    def stack_key(self) -> tuple[object, ...]:
-        data, usable = self.data, self.method.usable
-        sizes = len(usable(data.train)), len(usable(data.validation)), len(_target(data))
-        return self.method.stack_key(), data.schema, *sizes
+Job = Callable[[Model, Batch], Any]  # what to ask of each model, on its own batch
 
 
-def _target(data: Dataset) -> np.ndarray:
-    return data.target if isinstance(data, AdaptationDataset) else np.empty(0)
+def training_terms(model: Model, batch: Batch) -> Terms:
+    augment = model.settings.augment
+    target = None if batch.target is None else augment(batch.target)
+    return model.terms(batch._replace(x=augment(batch.x), target=target))
 
 
-def _generator(seed: int, purpose: int, device: torch.device | str) -> torch.Generator:
-    state = np.random.SeedSequence([seed, purpose]).generate_state(1)
-    return torch.Generator("cpu" if str(device) == "meta" else device).manual_seed(int(state[0]))
+class OneByOne:
+    """Models that are called directly, so that any code trains. The seed governs what it draws."""
+
+    def __init__(self, models: Sequence[Model], update: Update, seed: int) -> None:
+        self.models, self.update, self.seed, self.steps = list(models), update, seed, 0
+        self.weights = [w for model in models for w in model.parameters() if w.requires_grad]
+        self.optimiser = stock_optimiser(self.weights, models[0].settings.learning_rate, update)
+
+    def train(self, batches: Iterable[Tensors]) -> Tensors:
+        """A step on each batch. Returns the mean of each term, with one value a run."""
+        history = []
+        with seeded(stream_seed(self.seed, GLOBALS, self.steps), self.weights[0].device):
+            for batch in batches:
+                if self.steps == self.update.restart_at:
+                    self.optimiser.state.clear()
+                by_run = [self._backward(*pair) for pair in self._with_rows(batch)]
+                self.optimiser.step()
+                self.optimiser.zero_grad()
+                self.steps += 1
+                history.append({n: torch.stack([t[n].detach() for t in by_run]) for n in by_run[0]})
+        return _means(history)
+
+    def predict(self, job: Job, batch: Tensors) -> tuple[Tensor, ...]:
+        with seeded(self.seed, self.weights[0].device), predicting(nn.ModuleList(self.models)):
+            by_run = [job(*pair) for pair in self._with_rows(batch)]
+        return tuple(map(torch.stack, zip(*by_run, strict=True)))
+
+    def views(self, name: str) -> list[Tensor]:
+        """The weights of that name, to change in place."""
+        return [model.get_parameter(name).detach() for model in self.models]
+
+    def _with_rows(self, batch: Tensors) -> Iterator[tuple[Model, Batch]]:
+        for place, model in enumerate(self.models):
+            yield model, Batch(**{name: values[place] for name, values in batch.items()})
+
+    @torch.enable_grad()
+    def _backward(self, model: Model, batch: Batch) -> Terms:
+        terms = training_terms(model, batch)
+        if not terms["loss"].requires_grad:
+            raise TypeError(f"the loss of {model.settings.name!r} does not depend on the model")
+        terms["loss"].backward()
+        model.steps += 1
+        return terms
 
 
 class Stack:
-    """Runs with one `stack_key`: their networks, optimiser, data and random streams."""
+    """Models of one shape, whose tensors become slices of tensors with a leading axis of runs.
 
-    def __init__(self, runs: Sequence[Run], device: torch.device) -> None:
-        self.runs, self.device, self.shared = list(runs), device, runs[0].method
-        methods = [run.method for run in runs]
-        # Weights are drawn on the CPU, so that a seed starts alike on every device.
-        generators = [_generator(run.seed, 0, "cpu") for run in runs]
-        self.networks = self.shared.build(methods, runs[0].data.schema, generators)
-        self.networks.prepare([run.data.train for run in runs])
-        self.networks.to(device)
-        rates = torch.tensor([method.learning_rate for method in methods], device=device)
-        self.optimiser = self.shared.make_optimiser(self.networks, rates)
-        self.best_weights = self.optimiser.weights.clone()
-        self.streams = {run.seed: _generator(run.seed, 1, device) for run in runs}
-        self.datasets = list(dict.fromkeys(run.data for run in runs))
-        self.train = self._load([data.train for data in self.datasets])
-        self.validation = self._load([data.validation for data in self.datasets])
-        if self.shared.adapts:
-            targets = np.stack([_target(data) for data in self.datasets])
-            self.target = torch.tensor(targets).to(self.train.features)
-        self._index_runs()
+    The first model's code runs for all. It finds each run's own numbers in its `settings`.
+    """
 
-    def _load(self, splits: Sequence[Rows]) -> Batch:
-        splits = [self.shared.usable(rows) for rows in splits]
-        source = Batch.of(splits, self.device)
-        for name, dtype in self._extras.items():
-            values = np.stack([rows.extras.get(name, np.zeros(len(rows))) for rows in splits])
-            setattr(source, name, torch.tensor(values, dtype=dtype).to(self.device))
-        return source
+    def __init__(self, models: Sequence[Model], update: Update) -> None:
+        self.models, self.caller, self.steps = list(models), _Caller(models[0]), 0
+        own = [_tensors(model) for model in models]
+        self.trained = [name for name, tensor in own[0].items() if tensor.requires_grad]
+        # Autograd gives a linear layer's gradient transposed, so its weight is held that way.
+        linear = (m for m in models[0].modules() if isinstance(m, nn.Linear))
+        wide = {id(layer.weight) for layer in linear if layer.out_features >= 16}
+        self.transposed = {name for name in self.trained if id(own[0][name]) in wide}
+        self.tied = len(own[0]) < len(_tensors(models[0], remove_duplicate=False))
+        self.state = {
+            name: torch.stack([self._turn(name, tensors[name].detach()) for tensors in own])
+            for name in own[0]
+        }
+        self.varied = models[0].settings.varies_by_run
+        for name in self.varied:
+            values = [float(getattr(model.settings, name)) for model in models]
+            self.state[name] = models[0].steps.new_tensor(values)
+        self.update, self.differentiate = update, self.gradients
+        rates = [model.settings.learning_rate for model in models]
+        self.optimiser = StackOptimiser(self.weights, rates, update)
+        self._share()
 
     @property
-    def _extras(self) -> dict[str, torch.dtype]:
-        extras = {"environment": torch.int64, "randomized": torch.bool}
-        return extras if self.shared.reads_environment else {}
+    def weights(self) -> list[Tensor]:
+        return [self.state[name] for name in self.trained]
 
-    def _index_runs(self) -> None:
-        seeds = list(dict.fromkeys(run.seed for run in self.runs))
-        self.streams = {seed: self.streams[seed] for seed in seeds}
-        places = [(seeds.index(run.seed), self.datasets.index(run.data)) for run in self.runs]
-        self.stream_of_run, self.data_of_run = torch.tensor(places, device=self.device).T
+    def map(self, job: Job, state: Tensors, batch: Tensors) -> Any:
+        def one_run(state: Tensors, batch: Tensors) -> Any:
+            tensors = {name: self._turn(name, tensor) for name, tensor in state.items()}
+            arguments = job, {name: tensors.pop(name) for name in self.varied}, Batch(**batch)
+            return functional_call(self.caller, tensors, arguments, tie_weights=self.tied)
 
-    def _take(self, source: Batch, rows: Tensor, partners: Tensor | None = None) -> Batch:
-        """The given rows, runs x rows, of each run's own data. `partners` are target rows."""
-        positions = (rows + source.labels.shape[1] * self.data_of_run[:, None]).flatten()
-        features, ids, labels = (
-            part.flatten(0, 1).index_select(0, positions).unflatten(0, rows.shape)
-            for part in (source.features.mT, source.ids.mT, source.labels)
+        return vmap(one_run)(state, batch)
+
+    @torch.enable_grad()
+    def gradients(self, state: Tensors, batch: Tensors) -> tuple[list[Tensor], Terms]:
+        weights = {name: state[name].detach().requires_grad_() for name in self.trained}
+        terms = self.map(training_terms, state | weights, batch)
+        found = torch.autograd.grad(
+            terms["loss"].sum(), [*weights.values()], materialize_grads=True
         )
-        if partners is not None:
-            target = self.target[self.data_of_run[:, None], partners]
-            features = torch.cat([features, target], dim=1)
-        batch = Batch(features.mT, ids.mT, labels)
-        for name in self._extras:
-            setattr(batch, name, getattr(source, name)[self.data_of_run[:, None], rows])
-        return batch
+        return [each.contiguous() for each in found], {k: v.detach() for k, v in terms.items()}
 
-    def _shuffle(self, size: int) -> Tensor:
-        orders = [
-            torch.randperm(size, generator=s, device=self.device) for s in self.streams.values()
-        ]
-        return torch.stack(orders)[self.stream_of_run]
+    def train(self, batches: Iterable[Tensors]) -> Tensors:
+        """A step on each batch. Returns the mean of each term, with one value a run."""
+        history = []
+        for batch in batches:
+            if self.steps == self.update.restart_at:
+                self.optimiser.restart()
+            gradients, terms = self.differentiate(self.state, batch)
+            self.optimiser.step(self.weights, gradients)
+            self.steps += 1
+            self.state["model.steps"] += 1
+            history.append(terms)
+        return _means(history)
 
-    def _batches(self) -> Iterator[Batch]:
-        size, batch_size = self.train.labels.shape[1], self.shared.batch_size
-        order, partners = self._shuffle(size), None
-        if self.shared.adapts:  # target rows are shuffled anew whenever they run out
-            targets = self.target.shape[1]
-            partners = torch.cat([self._shuffle(targets) for _ in range(0, size, targets)], dim=1)
-        for first in range(0, size, batch_size)[: self.shared.steps_per_epoch]:
-            span = slice(first, min(first + batch_size, size))
-            beside = None if partners is None else partners[:, span]
-            yield self._take(self.train, order[:, span], beside)
+    def predict(self, job: Job, batch: Tensors) -> tuple[Tensor, ...]:
+        with predicting(self.caller):
+            return self.map(job, self.state, batch)
 
-    def _draw_noise(self, rows: int) -> Tensor:
-        noise = self.train.features.new_empty(len(self.streams), self.networks.noise_size, rows)
-        for draws, stream in zip(noise, self.streams.values(), strict=True):
-            draws.normal_(generator=stream)
-        return noise if len(noise) == len(self.runs) else noise.index_select(0, self.stream_of_run)
-
-    @torch.inference_mode()
-    def train_epoch(self) -> dict[str, Tensor]:
-        """One pass over the shuffled rows. Returns the mean of each term, for each run."""
-        totals, steps = self.train.features.new_zeros(()), 0
-        for batch in self._batches():
-            terms = self.networks.set_gradients(batch, self._draw_noise(batch.features.shape[2]))
-            self.optimiser.step()
-            totals, steps = totals + torch.stack(list(terms.values())), steps + 1
-        return dict(zip(terms, totals / steps, strict=True))
-
-    @torch.inference_mode()
-    def validation_score(self) -> Tensor:
-        rows = torch.arange(self.validation.labels.shape[1], device=self.device)
-        blocks = rows.expand(len(self.runs), -1).split(max(self.shared.batch_size, 256), dim=1)
-        logits, labels = [], []
-        for block in blocks:
-            batch = self._take(self.validation, block)
-            logits.append(self.networks.validation_logits(batch))
-            labels.append(self.networks.validation_labels(batch))
-        y = torch.cat(labels, dim=1)
-        areas = [auc(torch.cat(parts, dim=2), y) for parts in zip(*logits, strict=True)]
-        return torch.stack(areas).mean(dim=0)
-
-    def remember(self, improved: Sequence[bool]) -> None:
-        """Keep the present weights as the best ones, for the runs that have improved."""
-        chosen = self.optimiser.spread(torch.tensor(improved, device=self.device))
-        torch.where(chosen, self.optimiser.weights, self.best_weights, out=self.best_weights)
-
-    def extract(self, place: int, best: bool = True) -> Networks:
-        """A copy of one run's networks, at its best or its present weights."""
-        flat = self.best_weights if best else self.optimiser.weights
-        weights = zip(self.optimiser.parameters, self.optimiser.unflatten(flat), strict=True)
-        slices = {id(buffer): buffer[place : place + 1] for buffer in self.networks.buffers()}
-        for parameter, values in weights:
-            slices[id(parameter)] = torch.nn.Parameter(values[place : place + 1].clone(), False)
-        return copy.deepcopy(self.networks, memo=slices)
+    def views(self, name: str) -> list[Tensor]:
+        """The weights of that name, to change in place."""
+        return [self._turn(f"model.{name}", self.state[f"model.{name}"])]
 
     def keep(self, places: Sequence[int]) -> None:
         """Go on with these runs only."""
-        index = torch.tensor(places, device=self.device)
-        self.best_weights = self.optimiser.select(self.best_weights, index)
-        self.optimiser.keep(index)
-        for module in self.networks.modules():
-            for name, buffer in module.named_buffers(recurse=False):
-                setattr(module, name, buffer[index])
-        self.runs = [self.runs[place] for place in places]
-        self._index_runs()
+        self.models = [self.models[place] for place in places]
+        self.state = {name: tensor[list(places)] for name, tensor in self.state.items()}
+        self.optimiser.keep(places)
+        self._share()
+
+    def _share(self) -> None:
+        for place, model in enumerate(self.models):
+            for name, tensor in _tensors(model).items():
+                tensor.data = self._turn(name, self.state[name][place])
+
+    def _turn(self, name: str, tensor: Tensor) -> Tensor:
+        return tensor.mT if name in self.transposed else tensor
+
+
+class _Caller(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = copy.deepcopy(model)
+
+    def forward(self, job: Job, numbers: Tensors, batch: Batch) -> Any:
+        vars(self.model.settings).update(numbers)
+        return job(self.model, batch)
+
+
+def make_stack(models: Sequence[Model], update: Update, example: Tensors) -> Stack | None:
+    """None if the models must train one by one, because `vmap` would refuse or change their code.
+
+    That is so if they draw random numbers, branch on a tensor, keep anything outside their buffers,
+    or differ in more than their tensors.
+    """
+    with seeded(0, models[0].steps.device):
+        try:
+            if any(plain_state(model) != plain_state(models[0]) for model in models[1:]):
+                return None
+            if not _leaves_no_trace(models[0], Batch(**{k: v[0] for k, v in example.items()})):
+                return None
+            stack = Stack(models, update)
+            few = {name: values[:2] for name, values in example.items()}
+            stack.gradients({name: values[:2].clone() for name, values in stack.state.items()}, few)
+        except Exception:  # a true fault comes up again when a model trains alone
+            return None
+    return stack
+
+
+def plain_state(model: Model) -> list[Any]:
+    """All that a model holds, but its settings and the values of its parameters and buffers."""
+    shapes = [(name, tensor.shape, tensor.dtype) for name, tensor in _tensors(model).items()]
+    return shapes + [
+        (name, value.tolist() if isinstance(value, Tensor | np.ndarray) else copy.copy(value))
+        for part in model.modules()
+        for name, value in vars(part).items()
+        if name not in _MODULE_S_OWN and not (part is model and name == "settings")
+    ]
+
+
+_MODULE_S_OWN = {name for name in vars(nn.Module()) if not name.endswith("hooks")}
+
+
+def _leaves_no_trace(model: Model, batch: Batch) -> bool:
+    model = copy.deepcopy(model)
+    buffers = list(model.buffers())
+
+    def traces() -> list[Any]:
+        draws = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2:]  # type: ignore[index]
+        same = [new is old for new, old in zip(model.buffers(), buffers, strict=True)]
+        return [draws, same, plain_state(model), fingerprint(type(model.settings))]
+
+    before = traces()
+    training_terms(model, batch)
+    return traces() == before
+
+
+def _tensors(model: Model, **how: Any) -> Tensors:
+    return dict([*model.named_parameters("model", **how), *model.named_buffers("model", **how)])
+
+
+def _means(history: Sequence[Terms]) -> Tensors:
+    names = dict.fromkeys(name for terms in history for name in terms)
+    return {n: torch.stack([terms[n] for terms in history if n in terms]).mean(0) for n in names}

@@ -15,9 +15,9 @@ def trained(monkeypatch):
     """Collects every trial that is trained in this process."""
     trials, measure = [], runner.measure_stack
 
-    def spy(stack, device):
-        trials.extend(stack)
-        return measure(stack, device)
+    def spy(stack, *how):
+        trials.extend(job.trial for job in stack)
+        return measure(stack, *how)
 
     monkeypatch.setattr(runner, "measure_stack", spy)
     return trials

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cari_lib.studies.fingerprint import fingerprint
+from cari_lib.helpers.fingerprint import fingerprint
 
 CELL = """
 import functools
@@ -84,6 +84,6 @@ def test_a_helper_in_the_users_own_module_counts(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_another_process_agrees():
-    code = f"{CELL}\nfrom cari_lib.studies.fingerprint import fingerprint\nprint(fingerprint(loss))"
+    code = f"{CELL}\nfrom cari_lib.helpers.fingerprint import fingerprint\nprint(fingerprint(loss))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == of_cell(CELL)

@@ -2,7 +2,7 @@
 
 `cari_lib.training` follows the papers: whole epochs, stopped by validation AUC. On a small table
 an epoch is one step, and the AUC is perfect long before the probabilities mean anything. Here the
-same objectives train by steps, and are stopped by the held-out log loss of their averaged weights.
+same stack trains by steps, and is stopped by the held-out log loss of its averaged weights.
 """
 
 import math
@@ -39,17 +39,19 @@ def fit_network(
     if method.adapts != (unlabelled is not None):
         need = "needs" if method.adapts else "does not adapt, and has no use for"
         raise ValueError(f"{method.name} {need} unlabelled rows from the domain to adapt to")
-    stack = FoldStack(method, rows, schema, schedule, seed, device, unlabelled)
+    folds = FoldStack(method, rows, schema, schedule, seed, device, unlabelled)
     # Interactions show late, so a large table is given several passes without any gain.
-    patience = int(np.clip(10 * len(rows) / stack.batch_size, 60, 2000))
-    least_gain = 0.2 * entropy(np.bincount(rows.labels)) / math.sqrt(sum(map(len, stack.folds)))
+    patience = int(np.clip(10 * len(rows) / folds.batch_size, 60, 2000))
+    least_gain = 0.2 * entropy(np.bincount(rows.labels)) / math.sqrt(sum(map(len, folds.folds)))
+    stack = folds.stack
     history: dict[str, list[float]] = {"step": [], "validation_loss": []}
     best_loss, loss_at_gain, last_gain = math.inf, math.inf, 0
     with one_thread():
         while stack.steps < min(schedule.max_steps, 1.3 * last_gain + patience):
-            stack.train(min(max(10, stack.steps // 10), schedule.max_steps - stack.steps))
-            with stack.optimiser.averaged():
-                logits, labels = stack.held_out_logits()
+            steps = min(max(10, stack.steps // 10), schedule.max_steps - stack.steps)
+            stack.train(folds.batches(steps))
+            with folds.averaged():
+                logits, labels = folds.held_out_logits()
                 loss = F.cross_entropy(logits, labels).item()
                 if not math.isfinite(loss):
                     raise ValueError(
@@ -57,7 +59,7 @@ def fit_network(
                         "weights of the loss's terms"
                     )
                 if loss < best_loss:
-                    best_loss, best_logits, network = loss, logits, stack.first_network()
+                    best_loss, best_logits, network = loss, logits, folds.first_network()
             if loss < loss_at_gain - least_gain:
                 loss_at_gain, last_gain = loss, stack.steps
             history["step"].append(stack.steps)

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from cari_lib.datasets.dataset import Rows, Schema
-from cari_lib.methods.cari import Base, CaRINetworks
-from cari_lib.methods.ce import CE, Classifier
-from cari_lib.methods.method import Batch, Method, Networks
-from cari_lib.tabular.estimators.embedded import Embedded
+from cari_lib.helpers.devices import seeded
+from cari_lib.methods import Method, Model, PlainCaRI
+from cari_lib.methods.method import Update
 from cari_lib.tabular.estimators.network import Network
 from cari_lib.tabular.estimators.schedule import Schedule
 from cari_lib.tabular.estimators.screening import MOST_ROWS, Curves, screen
-from cari_lib.tabular.estimators.updates import AveragedAdamW, shrink_columns
+from cari_lib.tabular.splits import split_rows
+from cari_lib.training.batches import Tensors
+from cari_lib.training.stack import OneByOne, make_stack
 
 FOLDS, MOST_ROWS_FOR_FOLDS, MOST_HELD_OUT = 5, 2000, 10_000
 Inputs = tuple[np.ndarray, np.ndarray]  # features and ids
@@ -29,12 +30,11 @@ def plan_folds(labels: np.ndarray, generator: np.random.Generator) -> list[np.nd
     A small table cannot spare rows. Its first run has them all, and cross-validated companions
     tell it when to stop. The only row of a class is never held out.
     """
-    order = generator.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    order = order[np.bincount(labels)[labels[order]] > 1]
-    if len(labels) > MOST_ROWS_FOR_FOLDS:
-        return [order[:: max(10, math.ceil(len(order) / MOST_HELD_OUT))]]
-    return [order[:0], *(order[fold::FOLDS] for fold in range(min(FOLDS, len(order))))]
+    spare, seed = np.flatnonzero(np.bincount(labels)[labels] > 1), int(generator.integers(2**32))
+    large = len(labels) > MOST_ROWS_FOR_FOLDS
+    count = max(10, math.ceil(len(spare) / MOST_HELD_OUT)) if large else min(FOLDS, len(spare))
+    folds = [spare[places] for places in split_rows(labels[spare], count, seed)] if count else []
+    return folds[:1] if large else [spare[:0], *folds]
 
 
 class FoldStack:
@@ -42,7 +42,7 @@ class FoldStack:
 
     def __init__(
         self,
-        method: Base | CE,
+        method: Method,
         rows: Rows,
         schema: Schema,
         schedule: Schedule,
@@ -50,7 +50,7 @@ class FoldStack:
         device: torch.device,
         unlabelled: Inputs | None,
     ) -> None:
-        self.rows, self.unlabelled, self.device, self.steps = rows, unlabelled, device, 0
+        self.rows, self.unlabelled, self.device = rows, unlabelled, device
         self.generator = generator = np.random.default_rng(seed)
         self.batch_size = size = schedule.rows_per_step(len(rows))
         self.folds, everything = plan_folds(rows.labels, generator), np.arange(len(rows))
@@ -71,75 +71,95 @@ class FoldStack:
 
         first_weights, noise = generator.integers(2**63, size=2).tolist()
         self.noise = torch.Generator(device).manual_seed(noise)
-        self.networks, self.inner = _build(method, schema, gains, len(self.folds), first_weights)
-        self.networks.to(device, torch.float32)
-        self.optimiser = AveragedAdamW(self.networks, method.learning_rate, schedule.weight_decay)
-        self.feature_weights = self.inner.trunk.weight[..., : schema.features]
+        models = [_build(method, schema, gains, first_weights).to(device) for _ in self.folds]
+        self.noise_size, self.features = models[0].noise_size, schema.features
+        update = Update("adamw", schedule.weight_decay, square_decay=0.99)
+        stack = make_stack(models, update, self._next_batch()) if len(models) > 1 else None
+        self.stack = stack or OneByOne(models, update, first_weights)
+        self.averages = [weight.detach().clone() for weight in self.stack.weights]
         # A column of pure noise has a mean gradient of about sqrt(size / rows) of a batch's.
         self.shrinkage = method.learning_rate * schedule.sparsity * math.sqrt(size / len(rows))
 
-    @torch.inference_mode()
-    def train(self, steps: int) -> None:
+    def batches(self, steps: int) -> Iterator[Tensors]:
+        """What follows each `yield` happens after the step on that batch."""
         for _ in range(steps):
-            batch = self._next_batch()
-            shape = 1, self.networks.noise_size, batch.features.shape[2]
-            noise = batch.features.new_empty(shape).normal_(generator=self.noise)
-            self.networks.set_gradients(batch, noise.expand(len(self.folds), -1, -1))
-            self.optimiser.step()
-            if self.shrinkage:
-                shrink_columns(self.feature_weights, self.shrinkage)
-            self.steps += 1
+            yield self._next_batch()
+            # An average of the last tenth of the steps does what a falling learning rate would,
+            # without knowing when training will stop.
+            for average, weight in zip(self.averages, self.stack.weights, strict=True):
+                average.lerp_(weight.detach(), 10 / (9 + self.stack.steps))
+            for weight in self.stack.views("trunk.weight") if self.shrinkage else ():
+                shrink_columns(weight[..., : self.features], self.shrinkage)
 
-    @torch.inference_mode()
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """The models hold the averaged weights meanwhile."""
+        weights = [weight.detach() for weight in self.stack.weights]
+        present = [weight.clone() for weight in weights]
+        for weight, average in zip(weights, self.averages, strict=True):
+            weight.copy_(average)
+        yield
+        for weight, values in zip(weights, present, strict=True):
+            weight.copy_(values)
+
     def held_out_logits(self) -> tuple[Tensor, Tensor]:
         """Each held-out row's logits, from the run that never saw it, and its label."""
         longest = max(map(len, self.folds))
         padded = np.stack([np.resize(fold, longest) for fold in self.folds])
-        parts = []
-        for block in np.array_split(padded, math.ceil(longest / 1024), axis=1):
-            features, ids = self._tensors(self.rows.features[block], self.rows.ids[block])
-            parts.append(self.networks.head(self.networks.represent(features, ids)))
-        by_run = zip(torch.cat(parts, dim=2).cpu(), self.folds, strict=True)
-        logits = torch.cat([run[:, : len(fold)].T for run, fold in by_run])
+        blocks = map(self._take, np.array_split(padded, math.ceil(longest / 1024), axis=1))
+        parts = [self.stack.predict(lambda model, b: (model(b.x, b.ids),), b)[0] for b in blocks]
+        by_run = zip(torch.cat(parts, dim=1).cpu(), self.folds, strict=True)
+        logits = torch.cat([run[: len(fold)] for run, fold in by_run])
         return logits, torch.as_tensor(self.rows.labels[np.concatenate(self.folds)]).long()
 
     def first_network(self) -> Network:
-        return Network.of(self.inner, self.curves, getattr(self.networks, "embedding", None))
+        return Network.of(self.stack.models[0], self.curves)
 
-    def _next_batch(self) -> Batch:
+    def _next_batch(self) -> Tensors:
         chosen = np.stack([next(stream) for stream in self.streams])
-        features, ids = self.rows.features[chosen], self.rows.ids[chosen]
-        for column, chances in enumerate(self.hiding):
-            ids[..., column] *= self.generator.random(chosen.shape) > chances[ids[..., column]]
+        batch = self._take(chosen, hide=True)
         if self.unlabelled is not None:
             partners = np.broadcast_to(next(self.partners), chosen.shape)
-            features = np.concatenate([features, self.unlabelled[0][partners]], axis=1)
-            ids = np.concatenate([ids, self.unlabelled[1][partners]], axis=1)
+            features, ids = (part[partners] for part in self.unlabelled)
+            batch |= self._tensors(features, ids, "target", "target_ids")
+        if self.noise_size:
+            shape = self.batch_size * (1 + ("target" in batch)), self.noise_size
+            noise = batch["x"].new_empty(shape).normal_(generator=self.noise)
+            batch["noise"] = noise.expand(len(chosen), -1, -1)
+        return batch
+
+    def _take(self, chosen: np.ndarray, hide: bool = False) -> Tensors:
+        ids = self.rows.ids[chosen]
+        for column, chances in enumerate(self.hiding if hide else ()):
+            ids[..., column] *= self.generator.random(chosen.shape) > chances[ids[..., column]]
         labels = torch.as_tensor(self.rows.labels[chosen], device=self.device).long()
-        return Batch(*self._tensors(features, ids), labels)
+        return self._tensors(self.rows.features[chosen], ids, "x", "ids") | {"y": labels}
 
-    def _tensors(self, features: np.ndarray, ids: np.ndarray) -> tuple[Tensor, Tensor]:
-        features = self.curves.append_to(features)
-        return (
-            torch.as_tensor(features, dtype=torch.float32, device=self.device).mT,
-            torch.as_tensor(ids, dtype=torch.int64, device=self.device).mT,
+    def _tensors(self, features: np.ndarray, ids: np.ndarray, *names: str) -> Tensors:
+        x = torch.as_tensor(self.curves.append_to(features), dtype=torch.float32)
+        tensors = [x, torch.as_tensor(ids, dtype=torch.int64)][: 1 + bool(ids.size)]
+        return {name: part.to(self.device) for name, part in zip(names, tensors, strict=False)}
+
+
+def shrink_columns(weight: Tensor, amount: float) -> None:
+    """The group lasso's step: lower the root mean square of each input's weights by `amount`."""
+    sizes = weight.square().mean(dim=-2, keepdim=True).sqrt_()
+    weight.mul_(1 - amount / sizes.clamp_min_(amount))
+
+
+@torch.no_grad()
+def _build(method: Method, schema: Schema, gains: np.ndarray, seed: int) -> Model:
+    """All runs start alike."""
+    with seeded(seed):
+        model = method.model(method, schema).float()
+    if type(model.backbone) is not torch.nn.Flatten:
+        raise ValueError(
+            f"an estimator takes no backbone; use `train` or `make_report` for {method.name}"
         )
-
-
-def _build(
-    method: Base | CE, schema: Schema, gains: np.ndarray, runs: int, seed: int
-) -> tuple[Networks, CaRINetworks | Classifier]:
-    """The networks to train, and the method's own among them. All runs start alike."""
-    generators = [torch.Generator().manual_seed(seed) for _ in range(runs)]
-    if isinstance(method, CE) and schema.id_counts:
-        networks: Networks = Embedded([method] * runs, schema, generators)
-    else:
-        networks = cast(Method, method).build([method] * runs, schema, generators)
-    inner = cast(CaRINetworks | Classifier, getattr(networks, "inner", networks))
-    inner.trunk.weight[..., : len(gains)] *= torch.as_tensor(gains)
-    if isinstance(inner, CaRINetworks) and inner.sampled:
-        inner.log_std.bias.sub_(2)  # a code that starts as mostly noise is slow to learn
-    return networks, inner
+    model.get_parameter("trunk.weight")[:, : len(gains)] *= torch.as_tensor(gains)
+    if isinstance(model, PlainCaRI) and model.sampled:
+        model.log_std.bias.sub_(2)  # a code that starts as mostly noise is slow to learn
+    return model
 
 
 def _cycle(pool: np.ndarray, size: int, generator: np.random.Generator) -> Iterator[np.ndarray]:

@@ -16,10 +16,10 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 from sklearn.base import BaseEstimator
 
-from cari_lib import methods
 from cari_lib.helpers.column_types import Spelling
 from cari_lib.helpers.outputs import ForeignFileError
 from cari_lib.helpers.paths import write_whole
+from cari_lib.methods import METHODS
 from cari_lib.tabular.estimators.columns import Categories, Numbers
 from cari_lib.tabular.estimators.encoding import Codec
 from cari_lib.tabular.estimators.network import Layer, Network
@@ -109,7 +109,7 @@ def _build(
 
 
 def _codec(kind: Any, tensors: dict[str, np.ndarray]) -> Codec:
-    settings = (getattr(methods, name) for name in methods.__all__)
+    settings = METHODS.values()
     return Codec([*PARTS, *settings, *kind._saved_types], tensors)
 
 

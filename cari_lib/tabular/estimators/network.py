@@ -9,10 +9,10 @@ from typing import Self
 
 import numpy as np
 from scipy.special import expit
+from torch import Tensor
 
-from cari_lib.layers import Embedding, Linear
-from cari_lib.methods.cari import CaRINetworks
-from cari_lib.methods.ce import Classifier
+from cari_lib.methods import Model
+from cari_lib.robustness import chain
 from cari_lib.tabular.estimators.screening import Curves
 
 BLOCK_ROWS = 2048
@@ -31,11 +31,6 @@ class Layer:
     bias: np.ndarray
     activation: str
 
-    @classmethod
-    def of(cls, linear: Linear, activation: str) -> Self:
-        weight, bias = (part[0].numpy(force=True).copy() for part in (linear.weight, linear.bias))
-        return cls(weight, bias[:, 0], activation)
-
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -52,22 +47,25 @@ class Network:
     temperature: float
 
     @classmethod
-    def of(
-        cls, networks: CaRINetworks | Classifier, curves: Curves, embedding: Embedding | None
-    ) -> Self:
-        """A copy of the first run in a stack."""
-        encoder = [Layer.of(*layer) for layer in networks.encoder_layers()]
-        if isinstance(networks, CaRINetworks):
-            first, second = networks.head.first, networks.head.second
-            head = [Layer.of(first, "elu"), Layer.of(second, "identity")]
-        else:
-            assert isinstance(networks.head, Linear)
-            head = [Layer.of(networks.head, "identity")]
-        tables = []
-        if embedding is not None:
-            starts = embedding.starts[0, 0, 1:].tolist()
-            tables = np.split(embedding.weight[0].numpy(force=True).copy(), starts)
-        return cls(curves, tables, encoder, head, temperature=1.0)
+    def of(cls, model: Model, curves: Curves) -> Self:
+        def copied(tensor: Tensor) -> np.ndarray:
+            return tensor.float().contiguous().numpy(force=True)
+
+        try:
+            encoder = chain.encoder_layers(model)
+            head = chain.head_layers(model, encoder[-1].bias.shape)
+        except chain.Unreadable as error:
+            raise ValueError(
+                f"an estimator keeps its network as plain layers, and cannot so keep "
+                f"{model.settings.name}: {error}. Use `train` or `make_report` for it."
+            ) from None
+        encoder_arrays, head_arrays = (
+            [Layer(copied(weight), copied(bias), activation) for weight, bias, activation in part]
+            for part in (encoder, head)
+        )
+        return cls(
+            curves, [*map(copied, chain.embeddings(model))], encoder_arrays, head_arrays, 1.0
+        )
 
     @property
     def code_size(self) -> int:

@@ -19,7 +19,7 @@ from cari_lib.tabular.reading.names import counted
 from cari_lib.tabular.reading.options import Options, as_list
 from cari_lib.tabular.report.measuring import measure
 from cari_lib.tabular.report.methods import choose_methods
-from cari_lib.tabular.report.problem import Problem, pose_problem
+from cari_lib.tabular.report.problem import LabelledTable, pose_problem
 from cari_lib.tabular.report.result import Report, prepare_report
 from cari_lib.tabular.report.splits import plan_splits
 from cari_lib.tabular.report.traps import Caution
@@ -100,7 +100,7 @@ def _announce(cautions: list[Caution]) -> None:
         warnings.warn(str(caution), TableWarning, stacklevel=3)
 
 
-def _find_parents(problem: Problem) -> tuple[Parents | None, str]:
+def _find_parents(problem: LabelledTable) -> tuple[Parents | None, str]:
     rows = np.sort(np.unique(problem.copies, return_index=True)[1])  # its tests count each row anew
     labels, environment = pd.Categorical.from_codes(problem.labels[rows], problem.classes), None
     if problem.environment is not None:
@@ -111,7 +111,7 @@ def _find_parents(problem: Problem) -> tuple[Parents | None, str]:
         return None, f"find_parents cannot use this table: {error}."
 
 
-def _describe(problem: Problem, seeds: int) -> str:
+def _describe(problem: LabelledTable, seeds: int) -> str:
     rows, columns = problem.features.shape
     environments = f", in {len(problem.environments)} environments" * bool(problem.environments)
     return (

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from cari_lib.datasets.dataset import Rows
 from cari_lib.footprint import find_footprint
 from cari_lib.helpers.devices import one_thread
-from cari_lib.methods import CE, Method
+from cari_lib.methods import Method
 from cari_lib.methods.causal import Causal
 from cari_lib.robustness.evaluation import evaluate
 from cari_lib.studies.baselines import Baseline
@@ -19,7 +19,7 @@ from cari_lib.studies.measuring import evaluate_baseline
 from cari_lib.studies.selection import CELL
 from cari_lib.tabular.reading.names import quoted
 from cari_lib.tabular.report.attacks import attack_curve, choose_attack
-from cari_lib.tabular.report.problem import Problem
+from cari_lib.tabular.report.problem import LabelledTable
 from cari_lib.tabular.report.splits import Split, make_data
 from cari_lib.tabular.report.traps import Caution
 from cari_lib.training import Run, train
@@ -29,7 +29,7 @@ NO_ATTACK = {"norm": "", "beta": 0.0, "attack": "", "space": ""}
 
 
 def measure(
-    problem: Problem,
+    problem: LabelledTable,
     plans: Mapping[str, Sequence[Split]],
     methods: Mapping[str, Method | Baseline],
     radii: Sequence[float],
@@ -60,7 +60,7 @@ def measure(
 class _Seeds:
     """Every seed's data for one task."""
 
-    def __init__(self, problem: Problem, splits: Sequence[Split], task: str) -> None:
+    def __init__(self, problem: LabelledTable, splits: Sequence[Split], task: str) -> None:
         self.data, self.tests, preprocessors = zip(
             *(make_data(problem, split) for split in splits), strict=True
         )
@@ -69,8 +69,6 @@ class _Seeds:
         self.cautions: list[Caution] = []
 
     def why_not(self, method: Method | Baseline) -> str | None:
-        if isinstance(method, CE) and any(data.schema.id_counts for data in self.data):
-            return "cannot read a column of many categories"
         if isinstance(method, Causal) and not all(data.schema.features for data in self.data):
             return "needs a column of numbers or of few categories"
         return None

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from cari_lib.helpers.checks import check_choice
-from cari_lib.methods import CSG, IB, IRM, RCVAE, Base, CaRI, Causal, CSGInd, GroupDRO, Method, VREx
+from cari_lib.methods import (
+    CSG,
+    METHODS,
+    Base,
+    Contrast,
+    CSGInd,
+    Method,
+    Oracle,
+)
 from cari_lib.studies.baselines import Baseline, Boosting, Logistic, Majority
 from cari_lib.tabular.estimators.csg import CSGClassifier, settings_of
 from cari_lib.tabular.reading.options import as_list
@@ -16,8 +24,11 @@ from cari_lib.tabular.reading.options import as_list
 MOST_STEPS, PATIENT_STEPS = 100, 100  # in an epoch, and without a gain on the validation rows
 
 BASELINES = {kind.name: kind() for kind in (Majority, Logistic, Boosting)}
-NETWORKS: dict[str, type[Method]] = {
-    kind.name: kind for kind in (Base, IB, RCVAE, CaRI, CSG, CSGInd, Causal, IRM, VREx, GroupDRO)
+# The others have defaults that are meant for pixels, or need more than a table gives.
+NETWORKS = {
+    name: kind
+    for name, kind in METHODS.items()
+    if kind in (CSG, CSGInd) or (issubclass(kind, Base) and kind not in (Contrast, Oracle))
 }
 
 

@@ -19,7 +19,7 @@ MOST_FRACTIONS, MOST_NUMBERS = 10, 20  # a numeric target with more values is ta
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class LabelledTable:
     """`labels` and `environment` number each row's entry in `classes` and `environments`.
 
     Rows with the same number in `copies` must stay on one side of every split.
@@ -41,7 +41,7 @@ class Problem:
 
 def pose_problem(
     table: pd.DataFrame, target: Any, environment: Any, drop: Any, keep: Any, label_case: Any
-) -> tuple[Problem, list[Caution]]:
+) -> tuple[LabelledTable, list[Caution]]:
     if label_case is not None:
         check_choice("label_case", label_case, ("merge", "keep"))
     target = find_name(table.columns, target, "target")
@@ -73,7 +73,7 @@ def pose_problem(
         reasons = " ".join(map(str, more))
         raise ValueError(f"no column is left to predict {target!r} from. {reasons}".strip())
     copies, repeats = find_copies(features)
-    problem = Problem(features, target, classes, labels, environments, numbers, copies)
+    problem = LabelledTable(features, target, classes, labels, environments, numbers, copies)
     if not problem.can_train(np.arange(len(labels))):
         raise ValueError(
             f"the table is too small: two classes of {target!r} need at least {FOLDS} different "
@@ -177,7 +177,7 @@ def _words_for_gaps(column: str, names: list[str], role: str) -> list[Caution]:
     ]
 
 
-def _absent_classes(problem: Problem) -> list[Caution]:
+def _absent_classes(problem: LabelledTable) -> list[Caution]:
     cautions = []
     for number, name in enumerate(problem.environments):
         present = set(problem.labels[problem.environment == number].tolist())

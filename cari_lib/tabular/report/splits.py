@@ -8,7 +8,7 @@ import numpy as np
 from cari_lib.datasets.dataset import Dataset, Rows
 from cari_lib.helpers.wording import quoted
 from cari_lib.tabular.estimators.preprocessing import Preprocessor
-from cari_lib.tabular.report.problem import Problem
+from cari_lib.tabular.report.problem import LabelledTable
 from cari_lib.tabular.report.traps import FOLDS, Caution
 from cari_lib.tabular.splits import split_rows
 
@@ -21,7 +21,7 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def plan_splits(problem: Problem, seeds: int) -> tuple[dict[str, list[Split]], list[Caution]]:
+def plan_splits(problem: LabelledTable, seeds: int) -> tuple[dict[str, list[Split]], list[Caution]]:
     """Each seed's split, for each environment that is held out; under "", for held-out rows.
 
     Seeds take turns among five folds, so the first five test every row once.
@@ -42,7 +42,9 @@ def plan_splits(problem: Problem, seeds: int) -> tuple[dict[str, list[Split]], l
     return {task: _evened(splits, problem.labels) for task, splits in plans.items()}, cautions
 
 
-def _split(problem: Problem, rows: np.ndarray, seed: int, test: np.ndarray | None = None) -> Split:
+def _split(
+    problem: LabelledTable, rows: np.ndarray, seed: int, test: np.ndarray | None = None
+) -> Split:
     folds = split_rows(
         problem.labels[rows],
         FOLDS,
@@ -75,7 +77,7 @@ def _evened(splits: list[Split], labels: np.ndarray) -> list[Split]:
     return list(map(Split, train, validation, [split.test for split in splits]))
 
 
-def make_data(problem: Problem, split: Split) -> tuple[Dataset, Rows, Preprocessor]:
+def make_data(problem: LabelledTable, split: Split) -> tuple[Dataset, Rows, Preprocessor]:
     """The training and validation rows, and the test rows, as the training rows would have them."""
     preprocessor = Preprocessor.fit(
         problem.features.iloc[split.train],

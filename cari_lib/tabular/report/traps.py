@@ -35,6 +35,8 @@ def screen_columns(
     features: pd.DataFrame, labels: np.ndarray, keep: set[str]
 ) -> tuple[pd.DataFrame, list[Caution]]:
     """Leave out ids, copies of the label and columns that never vary, unless they are in `keep`."""
+    if features.columns.empty:
+        return features, []
     distinct = features[~pd.util.hash_pandas_object(features, index=False).duplicated()]
     sample = _sample(labels)
     cautions, kept = [], {}

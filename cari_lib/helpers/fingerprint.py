@@ -4,23 +4,26 @@ It follows compiled code, so it works in a notebook cell, and comments and layou
 Installed packages are known by name alone.
 """
 
-import dataclasses
 import dis
 import hashlib
+import importlib
+import importlib.util
 import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import is_dataclass
 from functools import cached_property, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import joblib
 import numpy as np
-import pandas as pd
 import torch
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_WITH_STATE = (torch.nn.Module, torch.distributions.Distribution, SimpleNamespace)
 _MADE_BY_DATACLASS = {"__init__", "__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__"}
 
 
@@ -62,7 +65,7 @@ def _parts(value: Any) -> str | list[Any]:
             return sorted(map(fingerprint, value))
         case torch.Tensor():
             return [value.detach().cpu().double().numpy()]
-        case np.ndarray() | pd.DataFrame() | pd.Series():
+        case _ if isinstance(value, np.ndarray) or hasattr(type(value), "iloc"):
             return joblib.hash(value)
         case CodeType():
             return [value.co_code, value.co_consts, value.co_names, value.co_exceptiontable]
@@ -83,12 +86,12 @@ def _parts(value: Any) -> str | list[Any]:
         case FunctionType():
             return _function_parts(value)
         case type():
-            return [value.__bases__, _class_attributes(value)]
+            return [value.__bases__, class_attributes(value)]
         case _ if hasattr(value, "__wrapped__"):  # such as a cached function
             return [value.__wrapped__]
         case _ if hasattr(type(value), "get_params"):
             return [type(value), value.get_params(deep=False)]
-        case _ if isinstance(value, torch.nn.Module) or is_users(type(value)):
+        case _ if isinstance(value, _WITH_STATE) or is_users(type(value)) or is_dataclass(value):
             return [type(value), getattr(value, "__dict__", None)]
     return re.sub(r" at 0x\w+", "", repr(value))
 
@@ -98,10 +101,24 @@ def _function_parts(function: FunctionType) -> list[Any]:
     names = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
     read = [function.__globals__.get(name) for name in names]
     read += [cell.cell_contents for cell in function.__closure__ or ()]
-    attributes = sorted({s.argval for s in steps if s.opname in ("LOAD_ATTR", "LOAD_METHOD")})
-    modules = [value for value in read if isinstance(value, ModuleType) and is_users(value)]
-    read += [vars(module).get(name) for module in modules for name in attributes]
+    read += [_imported(step.argval, function) for step in steps if step.opname == "IMPORT_NAME"]
+    asked = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+    attributes = sorted({step.argval for step in steps if step.opname in asked})
+    for value in read:  # it grows, as a package leads to its modules
+        if isinstance(value, ModuleType) and is_users(value):
+            found = (vars(value).get(name) for name in attributes)
+            read += [item for item in found if not any(item is known for known in read)]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, read]
+
+
+def _imported(name: str, function: FunctionType) -> ModuleType | None:
+    """A module of the user's that the function imports as it runs, perhaps by a relative name."""
+    for full in (name, f"{function.__globals__.get('__package__')}.{name}".rstrip(".")):
+        with suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(full)
+            if spec and not (spec.origin or "").startswith((*_INSTALLED, "built-in", "frozen")):
+                return importlib.import_module(full)
+    return None
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -111,9 +128,9 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _class_attributes(kind: type) -> dict[str, Any]:
+def class_attributes(kind: type) -> dict[str, Any]:
     """Less the interpreter's own notes, some of which appear only once the class is used."""
-    generated = _MADE_BY_DATACLASS if dataclasses.is_dataclass(kind) else set()
+    generated = _MADE_BY_DATACLASS if is_dataclass(kind) else set()
     return {
         name: value
         for name, value in sorted(vars(kind).items())
