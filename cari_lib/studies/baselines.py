@@ -22,7 +22,7 @@ class Baseline(ABC):
     name: ClassVar[str]
     revision: ClassVar[int] = 1
     mode: ClassVar[str] = "standard"
-    stack_size: ClassVar[int | None] = None
+    stack_size: ClassVar[int] = 20
 
     def stack_key(self) -> tuple[object, ...]:
         return (type(self),)
