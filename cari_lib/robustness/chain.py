@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cari_lib.methods.ce import Classifier
 from cari_lib.methods.method import Model, output_shape
 
 FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -60,10 +61,16 @@ def head_layers(model: Model, code_shape: tuple[int, ...]) -> list[Layer]:
 
 def encoder_layers(model: Model) -> list[Layer]:
     """They read the features, followed by the embedding of each id."""
+    path = {
+        "embed",
+        "represent",
+        "forward",
+        "layers" if isinstance(model, Classifier) else "encode",
+    }
     for kind in type(model).__mro__:
         if "encoder_layers" in vars(kind) and kind is not Model:
             break
-        if {"embed", "encode", "layers", "represent", "forward"} & set(vars(kind)):
+        if path & set(vars(kind)):
             raise Unreadable(f"{kind.__name__} encodes in its own way")
     device, schema = model.steps.device, model.schema
     layers = _read([model.backbone], schema.shape, device) if schema.features else []
