@@ -84,7 +84,8 @@ def make_report(
         )
     _announce(cautions + more)
 
-    results, failures = measure(problem, plans, chosen, radii, where, progress)
+    measured = measure(problem, plans, chosen, radii, where, progress)
+    results, failures = measured.results, measured.cautions
     _announce(failures)
     name = "table" if isinstance(table, pd.DataFrame) else Path(table).stem
     found = _find_parents(problem) if parents else (None, "The search for parents was skipped.")

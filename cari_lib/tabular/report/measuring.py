@@ -1,8 +1,9 @@
 """Train every method on every split, and lay the scores out as the book's result rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
@@ -13,7 +14,7 @@ from cari_lib.footprint import find_footprint
 from cari_lib.helpers.devices import one_thread
 from cari_lib.methods import Method
 from cari_lib.methods.causal import Causal
-from cari_lib.robustness.evaluation import evaluate
+from cari_lib.robustness.evaluation import evaluate, logits_of
 from cari_lib.studies.baselines import Baseline
 from cari_lib.studies.measuring import evaluate_baseline
 from cari_lib.studies.selection import CELL
@@ -28,6 +29,19 @@ COLUMNS = [*CELL, "value", "attack", "space"]
 NO_ATTACK = {"norm": "", "beta": 0.0, "attack": "", "space": ""}
 
 
+class Measurements(NamedTuple):
+    """`predictions` has a row for each method, task, seed and test row, with `p0`, `p1`, ...
+
+    `chosen_settings` has one for each method, task and seed, with `setting`, `epoch` and
+    `saw_target_inputs`.
+    """
+
+    results: pd.DataFrame
+    cautions: list[Caution]
+    predictions: pd.DataFrame
+    chosen_settings: pd.DataFrame
+
+
 def measure(
     problem: LabelledTable,
     plans: Mapping[str, Sequence[Split]],
@@ -35,9 +49,9 @@ def measure(
     radii: Sequence[float],
     device: torch.device,
     progress: bool,
-) -> tuple[pd.DataFrame, list[Caution]]:
+) -> Measurements:
     """The rows, with `dataset` left empty, and a warning for each run that has none."""
-    rows, cautions = [], []
+    rows, cautions, predictions, chosen = [], [], [], []
     bar = tqdm(total=len(plans) * len(methods), unit="method", disable=not progress)
     with one_thread(), threadpool_limits(1), bar:
         for task, splits in plans.items():
@@ -51,10 +65,31 @@ def measure(
                 else:
                     scores = seeds.score(method, () if task else radii, device)
                     rows += [NO_ATTACK | place | row for row in scores]
+                for seed, (probabilities, epoch) in seeds.kept.items():
+                    run = {"method": label, "split": place["split"], "task": task, "seed": seed}
+                    test = splits[seed].test
+                    predictions.append(_predictions(run, test, problem.labels[test], probabilities))
+                    chosen.append(run | {"setting": "", "epoch": epoch, "saw_target_inputs": False})
+                seeds.kept.clear()
                 bar.update()
             cautions += seeds.cautions
     results = pd.DataFrame(rows, columns=COLUMNS).dropna(subset="value")
-    return results.reset_index(drop=True), list(dict.fromkeys(cautions))
+    names = dict.fromkeys(("method", "split", "task"), "category")
+    return Measurements(
+        results.reset_index(drop=True),
+        list(dict.fromkeys(cautions)),
+        pd.concat(predictions, ignore_index=True).astype(names | {"seed": "int16"}),
+        pd.DataFrame(chosen).astype({"epoch": "Int64"}),
+    )
+
+
+def _predictions(
+    run: Mapping[str, Any], rows: np.ndarray, labels: np.ndarray, probabilities: np.ndarray
+) -> pd.DataFrame:
+    columns = {f"p{number}": p for number, p in enumerate(probabilities.astype(np.float32).T)}
+    return pd.DataFrame(
+        {**run, "row": rows.astype(np.int32), "label": labels.astype(np.int16), **columns}
+    )
 
 
 class _Seeds:
@@ -66,6 +101,7 @@ class _Seeds:
         )
         self.attacks = list(map(choose_attack, preprocessors, (data.train for data in self.data)))
         self.task = task
+        self.kept: dict[int, tuple[np.ndarray, int | None]] = {}
         self.cautions: list[Caution] = []
 
     def why_not(self, method: Method | Baseline) -> str | None:
@@ -79,6 +115,7 @@ class _Seeds:
         if isinstance(method, Baseline):
             for seed, (data, test) in enumerate(zip(self.data, self.tests, strict=True)):
                 predict = method.fit(data.train, data.schema, seed)
+                self.kept[seed] = predict(test), None
                 yield from _rows(evaluate_baseline(predict, test), seed=seed)
             return
         if isinstance(method, Causal) and not self.task:
@@ -91,6 +128,7 @@ class _Seeds:
                 self.cautions.append(Caution("failed run", "", found, "The tables leave it out."))
                 continue
             test, attack = self.tests[seed], self.attacks[seed]
+            self.kept[seed] = logits_of(fit, test).softmax(dim=1).cpu().numpy(), fit.best_epoch
             yield from _rows(evaluate(fit, test), seed=seed)
             threat = {"norm": attack.norm, "attack": attack.kind, "space": attack.space}
             for beta, scores in attack_curve(fit, test, attack, radii) if radii else ():
