@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cari_lib.datasets.dataset import Rows, Schema
-from cari_lib.helpers.checks import check_number
+from cari_lib.helpers.checks import check_count, check_number
+from cari_lib.helpers.settings import optional
 
 __all__ = ["Boosting", "Logistic", "Majority"]
 
@@ -75,6 +76,10 @@ class Boosting(Baseline):
 
     name: ClassVar[str] = "boosting"
     rounds: int = 100
+    leaves: int = optional(31)  # of each tree
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "leaves", check_count("leaves", self.leaves, low=2))
 
     def fit(self, rows: Rows, schema: Schema, seed: int = 0) -> Predictor:
         from sklearn.ensemble import HistGradientBoostingClassifier
@@ -86,6 +91,7 @@ class Boosting(Baseline):
         held_out = min(len(rows) // 5, 10_000)
         model = HistGradientBoostingClassifier(
             max_iter=self.rounds,
+            max_leaf_nodes=self.leaves,
             categorical_features=np.arange(design(rows[:1]).shape[1]) >= schema.features,
             min_samples_leaf=int(np.clip(len(rows) // 10, 1, 20)),  # 20 is too many for few rows
             early_stopping=held_out >= 20 * len(counts) and 1 not in counts,

@@ -1,19 +1,23 @@
 """The benchmark with known causes, and its counterpart on real rows.
 
-Every method gets the same rows, networks of about one size, and three settings. Seeds 0 to 4 are
-reported; the methods and these settings were developed on seeds from 100 up.
+Every method gets the same rows, networks of about one size, three settings, and the rule of
+selection "validation". The rivals that compare environments also run under the rule "oracle".
+Seeds 0 to 4 are reported; the methods and these settings were developed on seeds from 100 up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
+
+import pandas as pd
 
 from cari_lib.datasets.known_causes import TWINS, WORLDS
 from cari_lib.datasets.shifted_celeba import SHIFTS
 from cari_lib.datasets.unit_tests import TASKS
 from cari_lib.methods import IB, IRM, Base, CaRI, Causal, Contrast, CSGInd, GroupDRO, Method, VREx
 from cari_lib.methods.causal import Oracle
-from cari_lib.studies.study import Study
+from cari_lib.studies.records import Record
+from cari_lib.studies.study import Study, chosen_rows
 from cari_lib.studies.trials import Trial, grid
 
 WITHIN_ASSUMPTIONS = ("raw", "mixed", "varied", "strong", "mixed_randomized", "weak_randomized")
@@ -21,18 +25,19 @@ BEYOND_ASSUMPTIONS = (*(name for name in WORLDS if name not in WITHIN_ASSUMPTION
 # Example 1's columns have one scale, so that a dense network cannot tell it from its rotation.
 UNIT_TESTS = tuple(task for task in TASKS if task != "example_1")
 
-SHARED: dict[str, Any] = {"hidden_size": 32, "code_size": 16, "batch_size": 512, "max_epochs": 40}
+SHARED: dict[str, Any] = {"hidden_size": 32, "code_size": 16, "batch_size": 512}
+SHARED |= {"max_epochs": 40, "patience": 8}
+RIVALS = ("irm", "v-rex", "group-dro")
 RATES = (0.003, 0.01, 0.03)
 
 
 def search_space(task: str) -> list[Method]:
     """Each method varies the setting that matters most to it. Some need what a task lacks."""
-    stopping: dict[str, Any] = SHARED | {"patience": 8}
     methods: list[Method] = [
-        kind(learning_rate=rate, **stopping) for kind in (Base, Causal, Oracle) for rate in RATES
+        kind(learning_rate=rate, **SHARED) for kind in (Base, Causal, Oracle) for rate in RATES
     ]
     methods += [
-        kind(learning_rate=0.01, kl_weight=weight, **stopping)
+        kind(learning_rate=0.01, kl_weight=weight, **SHARED)
         for kind in (IB, CaRI)
         for weight in (0.001, 0.01, 0.1)
     ]
@@ -44,7 +49,7 @@ def search_space(task: str) -> list[Method]:
             ]
         methods += [GroupDRO(learning_rate=0.01, step_size=s, **SHARED) for s in (0.01, 0.1, 1)]
     if task.endswith("randomized"):
-        methods += [Contrast(learning_rate=rate, **stopping) for rate in RATES]
+        methods += [Contrast(learning_rate=rate, **SHARED) for rate in RATES]
     return methods
 
 
@@ -52,8 +57,6 @@ def _csg_ind(cross_entropy_weight: float, bound_weight: float) -> CSGInd:
     """Two samples, since with fewer the independent prior cancels."""
     return CSGInd(
         **SHARED,
-        patience=8,
-        keep_last=False,
         learning_rate=0.003,
         middle_size=32,
         variation_size=16,
@@ -73,17 +76,25 @@ def every_method(tasks: Sequence[str], dataset: str, seeds: int) -> list[Trial]:
     trials = []
     for task in tasks:
         methods = search_space(task)
-        trials += grid(dataset, [m for m in methods if m.name != "oracle"], seeds, task=task)
-        oracles = [m for m in methods if m.name == "oracle"]
-        trials += grid(dataset, oracles, seeds, task=task, columns="parents")
+        arm = partial(grid, dataset, seeds=seeds, selection="validation", task=task)
+        trials += arm([m for m in methods if m.name != "oracle"])
+        trials += arm([m for m in methods if m.name == "oracle"], columns="parents")
+        trials += arm([m for m in methods if m.name in RIVALS], selection="oracle")
     return trials
 
 
+def _study(tasks: Sequence[str], dataset: str) -> Study:
+    def rows(records: Iterable[Record]) -> pd.DataFrame:
+        return chosen_rows(record for record in records if "selection" not in record)
+
+    return Study(partial(every_method, tasks), {dataset: 5}, rows)
+
+
 STUDIES = {
-    "causes": Study(partial(every_method, WITHIN_ASSUMPTIONS), {"world": 5}),
-    "causes_limits": Study(partial(every_method, BEYOND_ASSUMPTIONS), {"world": 5}),
-    "causes_unit_tests": Study(partial(every_method, UNIT_TESTS), {"unit_test": 5}),
-    "causes_celeba": Study(partial(every_method, SHIFTS), {"shifted_celeba": 5}),
+    "causes": _study(WITHIN_ASSUMPTIONS, "world"),
+    "causes_limits": _study(BEYOND_ASSUMPTIONS, "world"),
+    "causes_unit_tests": _study(UNIT_TESTS, "unit_test"),
+    "causes_celeba": _study(SHIFTS, "shifted_celeba"),
 }
 
 CHAPTER_STUDIES = {"12_finding_causes": tuple(STUDIES)}

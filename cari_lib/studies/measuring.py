@@ -4,10 +4,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
+from statistics import fmean, median_high
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from cari_lib.datasets import Dataset, Rows
 from cari_lib.helpers.devices import describe_device, one_thread, resolve_device
@@ -15,23 +18,25 @@ from cari_lib.methods import Method, Model
 from cari_lib.robustness.evaluation import encode, evaluate, logits_of
 from cari_lib.studies.baselines import Baseline, Predictor
 from cari_lib.studies.dependence import distance_correlations, permutation_null
+from cari_lib.studies.held_out import environment_folds, judged_on
 from cari_lib.studies.records import FORMAT, Record, code_version
 from cari_lib.studies.sources import library_edits, probe
-from cari_lib.studies.trials import Job, Scoring, load_data
-from cari_lib.training import Fit, Run, score_logits, train_stack
+from cari_lib.studies.trials import Job, Scoring, Trial, load_data
+from cari_lib.training import Fit, Run, score_logits, train, train_stack
 from cari_lib.training.compiling import Graphs
 
 DEPENDENCE_ROWS = 1000  # the estimator's bias depends on the rows, so all runs use equally many
 PERMUTATIONS = 3
 
 Scores = dict[str, dict[str, list[Any]]]  # split -> metric -> one value, or one for each attack
-
-
-OnFit = Callable[[Fit], object]
+OnTrial = Callable[[Trial, Fit | Predictor], object]
 
 
 def measure_stack(
-    jobs: Sequence[Job], device: str, graphs: Graphs | None = None, on_fit: OnFit | None = None
+    jobs: Sequence[Job],
+    device: str,
+    graphs: Graphs | None = None,
+    on_trial: OnTrial | None = None,
 ) -> Iterator[Record]:
     where, datasets = resolve_device(device), load_data([job.trial for job in jobs])
     for job, data in zip(jobs, datasets, strict=True):
@@ -42,9 +47,10 @@ def measure_stack(
             )
     with one_thread():
         if isinstance(jobs[0].method, Baseline):
-            yield from map(_measure_baseline, jobs, datasets)
+            with threadpool_limits(1, "openmp"):  # a limit that each thread must set for itself
+                yield from map(partial(_measure_baseline, on_trial=on_trial), jobs, datasets)
         else:
-            yield from _measure_methods(jobs, datasets, where, graphs, on_fit)
+            yield from _measure_methods(jobs, datasets, where, graphs, on_trial)
 
 
 def require_same_code(job: Job) -> None:
@@ -68,12 +74,15 @@ def _measure_methods(
     datasets: Sequence[Dataset],
     device: torch.device,
     graphs: Graphs | None,
-    on_fit: OnFit | None,
+    on_trial: OnTrial | None,
 ) -> Iterator[Record]:
-    job_of = {}
+    selection, runs = jobs[0].trial.selection, []
+    judged = {data: judged_on(data, selection) for data in datasets}
     for job, data in zip(jobs, datasets, strict=True):
         assert isinstance(job.method, Method)
-        job_of[Run(job.method, data, job.trial.seed)] = job
+        runs.append(Run(job.method, judged[data], job.trial.seed))
+    left_out = _leave_one_out(runs, device) if selection == "leave_one_out" else {}
+    job_of = dict(zip(left_out or runs, jobs, strict=True))
     curves: dict[Run, list[Scores]] = {run: [] for run in job_of}
 
     def watch(fit: Fit, networks: Callable[[], Model]) -> None:
@@ -83,14 +92,18 @@ def _measure_methods(
 
     for fit in train_stack(list(job_of), device, watch, graphs):
         trial, data = job_of[fit.run].trial, fit.run.data
-        if on_fit:
-            on_fit(fit)
+        folds = left_out.get(fit.run, [fit])
+        if failure := next((fold.failure for fold in folds if fold.failure), None):
+            fit = replace(fit, failure=failure, networks=None)
+        if on_trial:
+            on_trial(trial, fit)
         outcome: Record = {"failure": fit.failure, "epochs": fit.epochs}
         if not fit.failure:
             validation = fit.history["validation_score"]
+            scores = [fold.history["validation_score"][fold.best_epoch - 1] for fold in folds]
             outcome |= {
                 "best_epoch": fit.best_epoch,
-                "validation_score": round(validation[fit.best_epoch - 1], 6),
+                "validation_score": round(fmean(scores), 6),
                 "code_spread": _round(encode(fit, data.validation).var(axis=0).mean() ** 0.5),
                 "scores": _score(fit, trial.scoring),
             }
@@ -99,6 +112,18 @@ def _measure_methods(
                 outcome["curve"] = curves[fit.run]
                 outcome["validation_curve"] = list(map(_round, validation[period - 1 :: period]))
         yield _record(job_of[fit.run], data, describe_device(device), fit.seconds, outcome)
+
+
+def _leave_one_out(runs: Sequence[Run], device: torch.device) -> dict[Run, list[Fit]]:
+    """Each run, made to last for its folds' median best epoch, with the fits of those folds."""
+    folds = {data: environment_folds(data) for data in {run.data for run in runs}}
+    inner = [replace(run, data=fold) for run in runs for fold in folds[run.data]]
+    fits, final = iter(train(inner, device=device, progress=False, compile=False)), {}
+    for run in runs:
+        own = [next(fits) for _ in folds[run.data]]
+        epochs = max(median_high(fit.best_epoch for fit in own), 1)
+        final[replace(run, method=replace(run.method, max_epochs=epochs, keep_last=True))] = own
+    return final
 
 
 def _score(fit: Fit, scoring: Scoring) -> Scores:
@@ -140,7 +165,7 @@ def evaluate_baseline(predict: Predictor, rows: Rows) -> dict[str, float]:
     return scores if rows.truth is None else scores | against_truth(log_p, rows)
 
 
-def _measure_baseline(job: Job, data: Dataset) -> Record:
+def _measure_baseline(job: Job, data: Dataset, on_trial: OnTrial | None) -> Record:
     trial = job.trial
     assert isinstance(trial.method, Baseline)
     started = time.perf_counter()
@@ -150,8 +175,16 @@ def _measure_baseline(job: Job, data: Dataset) -> Record:
         split: {name: [_round(value)] for name, value in evaluate_baseline(predict, rows).items()}
         for split, rows in _splits(data, trial.scoring).items()
     }
-    validation_score = round(evaluate_baseline(predict, data.validation)["auc"], 6)
-    outcome = {"failure": None, "validation_score": validation_score, "scores": scores}
+    if on_trial:
+        on_trial(trial, predict)
+    judged = [(predict, judged_on(data, trial.selection).validation)]
+    if trial.selection == "leave_one_out":
+        judged = [
+            (trial.method.fit(fold.train, data.schema, trial.seed), fold.validation)
+            for fold in environment_folds(data)
+        ]
+    score = fmean(evaluate_baseline(*pair)["auc"] for pair in judged)
+    outcome = {"failure": None, "validation_score": round(score, 6), "scores": scores}
     return _record(job, data, "cpu", seconds, outcome)
 
 
@@ -164,7 +197,7 @@ def _record(job: Job, data: Dataset, device: str, seconds: float, outcome: Recor
         "format": FORMAT,
         "key": job.key,
         **job.identity,
-        "digest": data.digest,
+        "digest": job.digest,
         "warnings": list(data.warnings),
         "commit": code_version(),
         "device": device,

@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from functools import lru_cache, partial
@@ -15,9 +15,11 @@ from cari_lib.datasets.source import Source
 from cari_lib.helpers.checks import check_count
 from cari_lib.helpers.devices import keep_freed_memory, one_thread, resolve_device
 from cari_lib.methods import Method
-from cari_lib.studies.measuring import OnFit, measure_stack, require_same_code
+from cari_lib.studies.baselines import Predictor
+from cari_lib.studies.measuring import OnTrial, measure_stack, require_same_code
 from cari_lib.studies.records import Record, read_records, sort_records, store_record
 from cari_lib.studies.trials import Job, Trial, make_jobs
+from cari_lib.training import Fit
 from cari_lib.training.compiling import Graphs
 from cari_lib.training.loop import plan_stacks, runs_to_compile
 
@@ -35,23 +37,34 @@ def run_study(
     progress: bool = True,
     threads: int = 1,
     compile: bool | str = "auto",
-    on_fit: OnFit | None = None,
+    stack_size: int | None = None,
+    on_fit: Callable[[Fit], object] | None = None,
+    on_trial: OnTrial | None = None,
 ) -> list[Record]:
     """Return one record for each trial, in order, training those that `folder` lacks.
 
     `workers` starts that many local Dask processes, and `scheduler` is the address of a running
     cluster; with neither, all runs in this process, `threads` stacks at a time. `fresh` retrains
-    what is stored too, and `compile` is as in `train`. `on_fit` is given each `Fit` that is trained
-    in this process, since a record holds no weights.
+    what is stored too, and `compile` is as in `train`. `stack_size` replaces the methods' own.
+    A record holds no weights, so `on_fit` is given each `Fit` that is trained in this process, and
+    `on_trial` each trial with its `Fit` or a baseline's function from rows to probabilities.
     """
     if check_count("workers", workers, low=0) and scheduler:
         raise ValueError("give either workers or scheduler, not both")
-    if on_fit and (workers or scheduler):
-        raise ValueError("on_fit needs the runs in this process; leave out workers and scheduler")
+    if (on_fit or on_trial) and (workers or scheduler):
+        hook = "on_fit" if on_fit else "on_trial"
+        raise ValueError(f"{hook} needs the runs in this process; leave out workers and scheduler")
+
+    def announce(trial: Trial, trained: Fit | Predictor) -> None:
+        if on_fit and isinstance(trained, Fit):
+            on_fit(trained)
+        if on_trial:
+            on_trial(trial, trained)
+
     check_count("threads", threads)
     # A cluster's devices need not exist on this machine.
     device_type = str(device).partition(":")[0] if scheduler else resolve_device(device).type
-    _require_own_names(trials)
+    _require_own_names([trial for trial in trials if folder is not None or not trial.data])
     jobs = make_jobs(trials)
     records: dict[str, Record] = {}
     if folder is not None:
@@ -63,12 +76,14 @@ def run_study(
     # Stacks are planned from the whole study, and an unfinished one is trained whole. A run thus
     # has the same neighbours, and the same rounding, however often the study was stopped.
     planned = plan_stacks(jobs, "cpu" if device_type == "auto" else device_type)
+    if stack_size is not None:
+        planned = _in_stacks_of(check_count("stack_size", stack_size), jobs)
     long = runs_to_compile({j: j.rows for j in jobs if isinstance(j.method, Method)}, compile)
     stacks = [(s, s[0] in long) for s in planned if any(job.key in missing for job in s)]
     if stacks and (workers or scheduler):
         results = _on_dask(stacks, device, workers, scheduler)
     else:
-        results = _here(stacks, device, threads, on_fit)
+        results = _here(stacks, device, threads, announce)
     bar = tqdm(total=len(missing), unit="run", disable=not progress or not missing)
     with closing(results), bar:
         for record in results:
@@ -94,6 +109,13 @@ def describe_failures(records: Sequence[Record]) -> list[str]:
     ]
 
 
+def _in_stacks_of(size: int, jobs: Sequence[Job]) -> list[list[Job]]:
+    groups: dict[object, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.stack_key(), []).append(job)
+    return [g[first : first + size] for g in groups.values() for first in range(0, len(g), size)]
+
+
 def _require_own_names(trials: Sequence[Trial]) -> None:
     """A record knows its method by name alone, so a subclass would pass for its parent."""
     owners: dict[str, type] = {}
@@ -106,15 +128,17 @@ def _require_own_names(trials: Sequence[Trial]) -> None:
 
 
 def _here(
-    stacks: Work, device: str, threads: int, on_fit: OnFit | None
+    stacks: Work, device: str, threads: int, announce: OnTrial
 ) -> Generator[Record, None, None]:
     """Tracing for the compiler patches PyTorch for a while, so nothing runs beside it."""
     graphs, beside = Graphs(), [s for s, compiled in stacks if threads > 1 and not compiled]
     for stack, compiled in stacks:
         if compiled or not beside:
-            yield from measure_stack(stack, device, graphs if compiled else None, on_fit)
+            yield from measure_stack(stack, device, graphs if compiled else None, announce)
     with one_thread(), ThreadPoolExecutor(threads) as pool:
-        futures = [pool.submit(list, measure_stack(s, device, None, on_fit)) for s in beside[::-1]]
+        futures = [
+            pool.submit(list, measure_stack(s, device, None, announce)) for s in beside[::-1]
+        ]
         try:
             for future in as_completed(futures):
                 yield from future.result()

@@ -1,4 +1,4 @@
-"""From records to rows: choosing a setting on validation data, and laying scores out."""
+"""From records to rows: choosing a setting by a rule of selection, and laying scores out."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -11,6 +11,12 @@ from cari_lib.studies.records import Record
 CELL = ["dataset", "task", "method", "mode", "norm", "beta", "seed", "split", "metric"]
 COLUMNS = [*CELL, "value", "variant", "attack", "epoch", "validation_score", "code_spread"]
 SETTINGS = ("learning_rate", "batch_size", "kl_weight", "c")  # the searched ones become columns
+SELECTIONS = {
+    "validation": "on held-out rows of the training environments",
+    "leave_one_out": "by leaving out each training environment in turn",
+    "last": "on held-out rows of the training environments, at the last epoch",
+    "oracle": "on the test rows, which no real use allows",
+}  # the rules, and how each chooses
 THREAT = {"space": "code", "relative": "", "changes": 0}  # columns, once an attack sets them
 CERTIFIED = ("adv_certified_", "adv_masked_")  # metrics that only an attack with `certify` has
 
@@ -18,12 +24,13 @@ CERTIFIED = ("adv_certified_", "adv_masked_")  # metrics that only an attack wit
 def choose(records: Iterable[Record]) -> list[Record]:
     """For each seed and arm, the run with the best validation score. Failed runs are left out.
 
-    An arm is a data set, method, variant and training attack, scored in one way. Each seed chooses
-    on its own validation rows, since another seed's may be among its test rows.
+    An arm is a data set, method, variant, rule of selection and training attack, scored in one way.
+    Each seed chooses on its own validation rows, since another seed's may be among its test rows.
     """
     best: dict[str, Record] = {}
     for record in _in_order(records):
-        arm = [record[name] for name in ("dataset", "options", "task", "method", "mode", "variant")]
+        arm = [record[name] for name in ("dataset", "options", "task", "method", "mode")]
+        arm.append(_variant(record))
         attack = [record["settings"].get(name) for name in ("beta", "norm")]
         name = json.dumps([arm, attack, record["scoring"], record["seed"]], sort_keys=True)
         if not record["failure"] and (
@@ -50,8 +57,14 @@ def _in_order(records: Iterable[Record]) -> list[Record]:
     return sorted(records, key=lambda record: record["key"])
 
 
+def _variant(record: Record) -> str:
+    """With the rule's name unless it is the default, so that an oracle's rows are labelled."""
+    return ", ".join(filter(None, [record["variant"], record.get("selection")]))
+
+
 def _rows(record: Record, every_epoch: bool) -> Iterator[dict[str, Any]]:
-    run = {name: record[name] for name in ("dataset", "task", "method", "mode", "seed", "variant")}
+    run = {name: record[name] for name in ("dataset", "task", "method", "mode", "seed")}
+    run["variant"] = _variant(record)
     run |= {name: value for name, value in record["settings"].items() if name in SETTINGS}
     run |= {**record["options"], "code_spread": record.get("code_spread")}
     epochs = [(record.get("best_epoch"), record.get("validation_score"), record.get("scores", {}))]

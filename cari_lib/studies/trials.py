@@ -3,17 +3,20 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 from cari_lib.datasets import Dataset, load_dataset
-from cari_lib.helpers.checks import check_count
+from cari_lib.helpers.checks import check_choice, check_count
 from cari_lib.helpers.fingerprint import fingerprint
 from cari_lib.methods import Base, Method
 from cari_lib.robustness import Attack
 from cari_lib.studies.baselines import Baseline
+from cari_lib.studies.held_out import environment_folds, judged_on
+from cari_lib.studies.selection import SELECTIONS
 from cari_lib.studies.sources import library_edits, probe, source_of
+from cari_lib.training import Run
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Trial:
     """The seed also draws the data's splits, and `options` go to `load_dataset`.
 
     Trials compete for selection only within a `variant`, so it names an arm of an experiment.
+    `selection` names the rule that chooses the epoch and scores the setting, and overrides the
+    method's `keep_last`. `data` are rows already in memory, which take the place of loading.
     """
 
     dataset: str
@@ -49,8 +54,17 @@ class Trial:
     scoring: Scoring = Scoring()
     variant: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
+    selection: str | None = None
+    data: Dataset | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
+        if self.selection is not None:
+            check_choice("selection", self.selection, SELECTIONS)
+        if self.selection and isinstance(self.method, Method):
+            method = replace(self.method, keep_last=self.selection == "last")
+            if self.selection == "oracle":  # which looks at every epoch
+                method = replace(method, patience=method.max_epochs)
+            object.__setattr__(self, "method", method)
         noise = any(attack.kind == "noise" for attack in self.scoring.attacks)
         if (
             noise and isinstance(self.method, Method) and not isinstance(self.method, Base)
@@ -78,6 +92,8 @@ class Trial:
             },
             "seed": self.seed,
         }
+        if self.selection not in (None, "validation"):
+            description["selection"] = self.selection
         return json.loads(json.dumps(description, default=lambda number: number.item()))
 
 
@@ -91,13 +107,14 @@ class Job:
     rows: int  # to train on
     edits: dict[str, str]
     computed: list[float]
+    sizes: tuple[object, ...]  # of its data, in which seeds may differ
 
     @property
     def method(self) -> Method | Baseline:
         return self.trial.method
 
     def stack_key(self) -> tuple[object, ...]:
-        return self.trial.stack_key()
+        return self.trial.stack_key(), self.trial.selection, self.sizes
 
     @cached_property
     def key(self) -> str:
@@ -110,6 +127,10 @@ def make_jobs(trials: Sequence[Trial]) -> list[Job]:
     kinds = {type(trial.method) for trial in trials}
     code, jobs = {kind: (source_of(kind), library_edits(kind)) for kind in kinds}, {}
     for group, data in _by_data(trials):
+        rules = {trial.selection for trial in group}
+        judged = {selection: judged_on(data, selection) for selection in rules}
+        if "leave_one_out" in rules:
+            environment_folds(data)  # which refuses now, and not after hours of other runs
         for trial in group:
             (source, edits), identity, computed = code[type(trial.method)], trial.describe(), []
             if source:
@@ -117,7 +138,10 @@ def make_jobs(trials: Sequence[Trial]) -> list[Job]:
             if source and isinstance(trial.method, Method):
                 computed = probe(trial.method, data)
                 identity["probe"] = fingerprint([f"{number:.4e}" for number in computed])
-            jobs[trial] = Job(trial, identity, data.digest, len(data.train), edits, computed)
+            sizes: tuple[object, ...] = ()
+            if isinstance(trial.method, Method):
+                sizes = Run(trial.method, judged[trial.selection]).stack_key()
+            jobs[trial] = Job(trial, identity, data.digest, len(data.train), edits, computed, sizes)
     return [jobs[trial] for trial in trials]
 
 
@@ -138,12 +162,19 @@ def grid(
     seeds: int,
     scoring: Scoring | None = None,
     variant: str = "",
+    *,
+    selection: str | None = None,
     **options: Any,
 ) -> list[Trial]:
-    """Every method with each of the first `seeds` seeds. A class stands for its defaults."""
+    """Every method with each of the first `seeds` seeds. A class stands for its defaults.
+
+    All get one rule of `selection`: by default "validation", unless all have `keep_last`.
+    """
     settings = [method() if isinstance(method, type) else method for method in methods]
+    if selection is None and len({m.keep_last for m in settings if isinstance(m, Method)}) > 1:
+        selection = "validation"
     return [
-        Trial(dataset, method, seed, scoring or Scoring(), variant, options)
+        Trial(dataset, method, seed, scoring or Scoring(), variant, options, selection)
         for seed in range(check_count("seeds", seeds))
         for method in settings
     ]
@@ -158,7 +189,8 @@ def load_data(trials: Sequence[Trial]) -> list[Dataset]:
 def _by_data(trials: Sequence[Trial]) -> Iterator[tuple[list[Trial], Dataset]]:
     groups: dict[object, list[Trial]] = {}
     for trial in trials:
-        name = trial.dataset, trial.seed, tuple(trial.options.items())
+        name = trial.dataset, trial.seed, tuple(trial.options.items()), trial.data
         groups.setdefault(name, []).append(trial)
     for group in groups.values():
-        yield group, load_dataset(group[0].dataset, group[0].seed, **group[0].options)
+        first = group[0]
+        yield group, first.data or load_dataset(first.dataset, first.seed, **first.options)
