@@ -66,6 +66,8 @@ def pgd(
 def is_two_layers(head: object) -> TypeGuard[nn.Sequential]:
     if type(head) is not nn.Sequential or [type(m) for m in head] != [nn.Linear, nn.ELU, nn.Linear]:
         return False
+    if any(part._forward_hooks or part._forward_pre_hooks for part in (head, *head)):
+        return False
     return bool(head[1].alpha == 1) and head[0].bias is not None and head[2].bias is not None
 
 
