@@ -6,14 +6,16 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from small_problems import CSG_FAMILY, double_precision, make_data, small, with_target
 
 from cari_lib import CDAN, CE, CNBB, CSG, DAN, DANN, MDD, Attack, Run, evaluate, train
 from cari_lib.datasets import Dataset, Rows, Schema
+from cari_lib.methods import Batch
 from cari_lib.methods.adaptation import squared_mmd
 from cari_lib.methods.cnbb import imbalance
 from cari_lib.studies import Scoring, Trial
-from cari_lib.training.stack import Stack
+from cari_lib.training.batches import Batches
 
 every_method = pytest.mark.parametrize("name", CSG_FAMILY)
 
@@ -32,7 +34,7 @@ def test_a_run_does_not_depend_on_its_neighbours(name):
     assert {neighbour.stack_key() for neighbour in neighbours} == {run.stack_key()}
     with double_precision():
         (alone,), (*_, among_others) = fit(run), fit(*neighbours, run)
-    assert alone.failure is None
+    assert alone.failure is None and among_others.stack_size == 3
     for term, values in alone.history.items():
         assert among_others.history[term] == pytest.approx(values, rel=1e-8)
 
@@ -54,11 +56,12 @@ def test_training_ends_with_the_last_weights_unless_told_to_stop_early():
     assert evaluate(last, data.validation)["auc"] == last.history["validation_score"][-1]
 
 
-def test_target_rows_follow_the_labelled_ones_and_all_take_their_turn():
+def test_each_labelled_row_has_a_target_row_and_all_take_their_turn():
     data = with_target(make_data(), target=100 + np.arange(25.0)[:, None] * np.ones(6))
-    batches = list(Stack([Run(small(DAN), data)], torch.device("cpu"))._batches())
-    source, target = zip(*(batch.features[0, 0].chunk(2) for batch in batches), strict=True)
-    assert [batch.labels.shape[1] for batch in batches] == list(map(len, target)) == [32, 32, 32, 4]
+    run = Run(small(DAN), data)
+    batches = list(Batches([run], run.build(), torch.device("cpu")).epoch())
+    source, target = ([batch[name][0, :, 0] for batch in batches] for name in ("x", "target"))
+    assert list(map(len, source)) == list(map(len, target)) == [32, 32, 32, 4]
     assert sorted(torch.cat(source).tolist()) == sorted(data.train.features[:, 0].tolist())
     assert sorted(torch.cat(target).tolist()) == sorted(4 * list(range(100, 125)))
 
@@ -94,22 +97,22 @@ def test_the_adaptation_methods_really_adapt(kind, weight):
 def test_the_adversary_lowers_its_published_loss_and_the_encoder_raises_it(kind, classes):
     method, generator = small(kind), torch.Generator().manual_seed(0)
     with double_precision():
-        networks = method.build([method], Schema(6, (), classes), [generator]).requires_grad_()
-        x, y = torch.randn(1, 6, 20, generator=generator), torch.arange(10)[None] % classes
-    networks.steps += 3
-    code = networks.encode(x)[2]
-    rows, p = code[0].T, networks.head(code)[0].T.softmax(dim=1).detach()
+        model = Run(method, with_target(make_data(classes))).build()
+        x, y = torch.randn(20, 6, generator=generator), torch.arange(10) % classes
+    model.steps += 3
+    code = model.represent(x)
+    p = model.head(code).softmax(dim=1).detach()
     if kind is MDD:
-        agreement = networks.adversary(code)[0].T.softmax(dim=1)[range(20), p.argmax(dim=1)]
+        agreement = model.adversary(code).softmax(dim=1)[range(20), p.argmax(dim=1)]
         adversary = -4 * agreement[:10].log().mean() - (1 - agreement[10:]).log().mean()
     else:
-        rows = torch.stack(list(map(torch.kron, p, rows))) if kind is CDAN else rows
-        is_source = networks.adversary(rows.T[None]).flatten().sigmoid()
+        rows = torch.stack(list(map(torch.kron, p, code))) if kind is CDAN else code
+        is_source = model.adversary(rows).flatten().sigmoid()
         adversary = -is_source[:10].log().mean() - (1 - is_source[10:]).log().mean()
     scale = method.adaptation_weight * (2 / (1 + np.exp(-3 / method.warm_up_steps)) - 1)
-    encoder = networks.cross_entropy(code, y).mean() - scale * adversary
-    loss = networks.terms(x, y, None)["loss"].sum()
-    for name, parameter in networks.named_parameters():
+    encoder = F.cross_entropy(model.head(code[:10]), y) - scale * adversary
+    loss = model.terms(Batch(x[:10], y, target=x[10:]))["loss"]
+    for name, parameter in model.named_parameters():
         own = adversary if name.startswith("adversary") else encoder
         gradients = (torch.autograd.grad(f, parameter, retain_graph=True) for f in (loss, own))
         torch.testing.assert_close(*gradients)
@@ -127,22 +130,22 @@ def test_over_all_orders_of_the_rows_the_linear_time_mmd_is_the_u_statistic(rows
     pairs = permutations(range(rows), 2)
     terms = [k(i, j) + k(i + rows, j + rows) - k(i, j + rows) - k(j, i + rows) for i, j in pairs]
     orders = np.array(list(permutations(range(rows))))
-    estimates = squared_mmd(torch.tensor(points[np.hstack([orders, orders + rows])]).mT)
+    estimates = torch.vmap(squared_mmd)(*torch.tensor(points[np.stack([orders, orders + rows])]))
     assert estimates.mean().item() == pytest.approx(np.mean(terms))
     assert estimates.std() > 0
 
 
 def test_one_row_of_each_domain_says_nothing_about_the_mmd():
-    assert squared_mmd(torch.tensor([[[0.0, 1.0]]])).item() == 0
+    assert squared_mmd(torch.zeros(1, 1), torch.ones(1, 1)).item() == 0
 
 
 def test_cnbb_s_weights_lower_the_imbalance():
     generator = torch.Generator().manual_seed(0)
-    code = (torch.rand(1, 4, 20, generator=generator) + torch.rand(20, generator=generator)) / 2
+    code = (torch.rand(4, 20, generator=generator) + torch.rand(20, generator=generator)).T / 2
     code[:, 3] = 0.9  # a unit that is never off
     method = small(CNBB, balance_rate=0.01)
-    weights = method.build([method], Schema(6, (), 2), [generator]).balance(code)
-    rows, w = code[0].T.numpy(), weights[0].numpy()
+    weights = method.model(method, Schema(6, (), 2)).balance(code)
+    rows, w = code.numpy(), weights.numpy()
 
     def mean(group):
         return np.average(rows[group], axis=0, weights=w[group]) if group.any() else 0
@@ -166,7 +169,7 @@ NOISE = Attack(0.1, kind="noise")
         (lambda: CSG(output_activation="elu"), "unknown output_activation 'elu'; choose from"),
         (lambda: CNBB(code_activation="relu"), "for CNBB 'relu'; choose from sigmoid, tanh"),
         (lambda: Run(MDD(), make_data()), "mdd adapts to unlabelled target rows"),
-        (lambda: fit(Run(CE(), make_data(id_counts=(5,)))), "ce takes features only"),
+        (lambda: Run(DAN(), with_target(make_data(id_counts=(5,)))), "dan takes features only"),
         (lambda: Trial("coat", CE(), scoring=Scoring((NOISE,))), "the noise attack is for CaRI"),
         (
             lambda: evaluate(

@@ -1,88 +1,108 @@
 """Every method, attack and measure keeps to its device, and CUDA agrees with the CPU."""
 
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
 import pytest
 import torch
-from small_problems import (
-    CSG_FAMILY,
-    METHODS,
-    MODES,
-    SMALL,
-    double_precision,
-    make_data,
-    with_target,
-)
+from small_problems import CSG_FAMILY, SMALL, double_precision, make_data, with_target
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from cari_lib.attacks import NORMS, noise_attack, pgd
-from cari_lib.helpers.devices import resolve_device
-from cari_lib.layers import TwoLayers
-from cari_lib.methods import CaRI
-from cari_lib.methods.method import Batch
-from cari_lib.robustness.evaluation import Attack, evaluate
-from cari_lib.training import train
+from cari_lib import Attack, Run, evaluate, register_loss, train
+from cari_lib.attacks import NORMS, pgd, plain_pgd
+from cari_lib.helpers.devices import resolve_device, seeded
+from cari_lib.methods import METHODS, CaRI, PlainCaRI
+from cari_lib.methods.cari import two_layers
+from cari_lib.robustness.evaluation import noise_attack
+from cari_lib.training import plan_stacks
+from cari_lib.training.batches import Batches
+from cari_lib.training.loop import start_stack, train_epoch
 from cari_lib.training.metrics import METRICS
-from cari_lib.training.stack import Run, Stack
+from cari_lib.training.stack import OneByOne, Stack
 
 META = torch.device("meta")
-every_method = pytest.mark.parametrize("method", METHODS)
-every_mode = pytest.mark.parametrize("mode", MODES)
-two_or_more_classes = pytest.mark.parametrize("classes", [2, 3])
+OWN_LOSS = register_loss("own", lambda model, x, y: torch.nn.functional.cross_entropy(model(x), y))
+EVERY_METHOD = (
+    {name: kind(**SMALL) for name, kind in METHODS.items() if name not in CSG_FAMILY}
+    | {f"cari, {norm}": CaRI(**SMALL, beta=0.3, norm=norm, attack_steps=3) for norm in NORMS}
+    | {"own loss": OWN_LOSS()}
+    | CSG_FAMILY
+)
+# The number of classes changes the code of only the linear head and the attack.
+CASES = [(name, 3) for name in EVERY_METHOD] + [(name, 2) for name in ("cari, 2", "mdd")]
+every_method = pytest.mark.parametrize(("name", "classes"), CASES)
+alone_and_stacked = pytest.mark.parametrize("count", [1, 3])
 
 
-def two_runs(method, mode, classes):
-    data = make_data(classes, id_counts=(5,), rows=64)
-    return [Run(method(**SMALL, **MODES[mode]), data, seed) for seed in (0, 0, 1)]
+def runs_of(name, classes, count):
+    method = EVERY_METHOD[name]
+    data = make_data(classes, () if method.adapts else (5,), rows=64)
+    row = np.arange(32)
+    rows = replace(data.train, environment=row % 3, randomized=row < 16)
+    data = with_target(replace(data, train=rows, validation=rows))
+    return [Run(method, data, seed) for seed in (0, 0, 1)[:count]]
+
+
+@pytest.fixture(autouse=True)
+def fused_adam_on_meta(monkeypatch):
+    """The kernel takes fake tensors, but the optimiser's class has a list of real devices."""
+    adam = import_module("torch.optim.adam")
+    monkeypatch.setattr(adam, "_device_dtype_check_for_fused", lambda *_, **__: None)
 
 
 def fake_epoch(runs):
     """On fake tensors a stray CPU tensor raises, and so does reading a value on the host."""
-    stack = Stack(runs, META)
+    stack, batches = start_stack(runs, META)
+    assert type(stack) is (Stack if len(runs) > 1 else OneByOne)
     with FakeTensorMode(allow_non_fake_inputs=True):
-        return stack.train_epoch()["loss"], stack.validation_score()
+        return train_epoch(stack, batches)
 
 
 @every_method
-@every_mode
-@two_or_more_classes
-def test_an_epoch_has_no_misplaced_tensor_and_never_waits(method, mode, classes):
-    for result in fake_epoch(two_runs(method, mode, classes)):
-        assert (result.device, result.shape) == (META, (3,))
+@alone_and_stacked
+def test_an_epoch_has_no_misplaced_tensor_and_never_waits(name, classes, count):
+    measures = fake_epoch(runs_of(name, classes, count))
+    assert {"loss", "validation_score"} <= set(measures)
+    assert {(value.device, value.shape) for value in measures.values()} == {(META, (count,))}
 
 
-def csg_runs(name, classes):
-    data = with_target(make_data(classes, rows=64))
-    return [Run(CSG_FAMILY[name], data, seed) for seed in (0, 0, 1)]
+@alone_and_stacked
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda x: x + torch.ones(x.shape), "device"),
+        (lambda x: x * x.sum().item(), "item|local_scalar"),
+    ],
+)
+def test_the_fake_epoch_notices_a_fault(fault, message, count, monkeypatch):
+    stack, batches = start_stack(runs_of("cari", 2, count), META)
+    monkeypatch.setattr(PlainCaRI, "shift_penalty", lambda self, shift: fault(shift).mean())
+    with FakeTensorMode(allow_non_fake_inputs=True), pytest.raises(RuntimeError, match=message):
+        train_epoch(stack, batches)
 
 
-@pytest.mark.parametrize("name", CSG_FAMILY)
-@two_or_more_classes
-def test_csg_and_its_baselines_have_no_misplaced_tensor_and_never_wait(name, classes):
-    for result in fake_epoch(csg_runs(name, classes)):
-        assert (result.device, result.shape) == (META, (3,))
-
-
-@pytest.mark.parametrize("fault", [lambda x: x + torch.ones(x.shape), lambda x: x * x.sum().item()])
-def test_the_fake_epoch_notices_a_fault(fault, monkeypatch):
-    monkeypatch.setattr("cari_lib.methods.cari.elu_", fault)
-    with pytest.raises(RuntimeError):
-        fake_epoch(two_runs(CaRI, "standard", 2))
+def test_stacks_are_sized_by_the_device():
+    data = make_data()
+    runs = [Run(CaRI(), data, seed) for seed in range(210)]
+    assert list(map(len, plan_stacks(runs, "cpu"))) == [20] * 10 + [10]
+    assert list(map(len, plan_stacks(runs, "cuda"))) == [200, 10]
 
 
 def attack_and_score(norm, classes, device):
-    generator = torch.Generator().manual_seed(0)
-    head = TwoLayers(5, 7, classes, [generator, generator])
-    for layer in (head.first, head.second):  # `head.to` does not work on fake tensors
+    with seeded(0):
+        head, z, y = two_layers(5, 7, classes), torch.randn(50, 5), torch.randint(classes, (50,))
+    for layer in (head[0], head[2]):  # `head.to` does not work on fake tensors
         for name, parameter in list(layer.named_parameters()):
             setattr(layer, name, torch.nn.Parameter(parameter.to(device), requires_grad=False))
-    z = torch.randn(2, 5, 50, generator=generator).to(device)
-    y = torch.randint(classes, (2, 50), generator=generator).to(device)
-    delta = pgd(head, z, y, beta=torch.full((2,), 0.3, device=device), norm=norm, steps=5)
-    weak = noise_attack(head, z, y, z.flip(2), beta=torch.full((2,), 0.3, device=device), norm=norm)
-    return [delta, weak, *(metric(head(z + delta), y) for metric in METRICS.values())]
+    z, y = z.to(device), y.to(device)
+    deltas = [attack(head, z, y, beta=0.3, norm=norm, steps=5) for attack in (pgd, plain_pgd)]
+    weak = noise_attack(head, z, y, z.flip(0), beta=0.3, norm=norm)
+    return [*deltas, weak, *(metric(head(z + deltas[0]), y) for metric in METRICS.values())]
 
 
 @pytest.mark.parametrize("norm", NORMS)
-@two_or_more_classes
+@pytest.mark.parametrize("classes", [2, 3])
 def test_attacks_and_measures_keep_to_their_device(norm, classes):
     with FakeTensorMode():
         assert {result.device for result in attack_and_score(norm, classes, META)} == {META}
@@ -90,7 +110,7 @@ def test_attacks_and_measures_keep_to_their_device(norm, classes):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("norm", NORMS)
-@two_or_more_classes
+@pytest.mark.parametrize("classes", [2, 3])
 def test_cuda_agrees_on_attacks_and_measures(norm, classes):
     with double_precision():
         results = [attack_and_score(norm, classes, device) for device in ("cpu", "cuda")]
@@ -99,19 +119,16 @@ def test_cuda_agrees_on_attacks_and_measures(norm, classes):
 
 @pytest.mark.cuda
 @every_method
-@every_mode
-@two_or_more_classes
-def test_cuda_agrees_on_training_steps(method, mode, classes):
-    runs = two_runs(method, mode, classes)
+@alone_and_stacked
+def test_cuda_agrees_on_training_steps(name, classes, count):
+    runs = runs_of(name, classes, count)
 
     def three_steps(device):
-        stack, generator = Stack(runs, torch.device(device)), torch.Generator().manual_seed(0)
-        batch = Batch.of([run.data.train for run in runs], device)
-        for _ in range(3):
-            noise = torch.randn(3, SMALL["code_size"], 32, generator=generator).to(device)
-            terms = stack.networks.set_gradients(batch, noise)
-            stack.optimiser.step()
-        return terms, stack.optimiser.gradients, stack.optimiser.weights, stack.validation_score()
+        stack, _ = start_stack(runs, torch.device(device))
+        drawn = Batches(runs, runs[0].build(), torch.device("cpu"))  # CUDA draws other numbers
+        batches = [batch for _ in range(3) for batch in drawn.epoch()]
+        terms = stack.train({k: v.to(device) for k, v in batch.items()} for batch in batches)
+        return terms, stack.weights
 
     with double_precision():
         cpu, cuda = three_steps("cpu"), three_steps("cuda")
@@ -119,36 +136,16 @@ def test_cuda_agrees_on_training_steps(method, mode, classes):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("name", CSG_FAMILY)
-@two_or_more_classes
-def test_cuda_agrees_on_csg_and_its_baselines(name, classes):
-    runs = csg_runs(name, classes)
-
-    def three_steps(device):
-        stack, generator = Stack(runs, torch.device(device)), torch.Generator().manual_seed(0)
-        batch = Batch.of([run.data.train for run in runs], device)
-        if runs[0].method.adapts:  # the second half of the rows stands for the target
-            batch = batch._replace(labels=batch.labels[:, :16])
-        for _ in range(3):
-            noise = torch.randn(3, stack.networks.noise_size, 32, generator=generator).to(device)
-            terms = stack.networks.set_gradients(batch, noise)
-            gradients = [parameter.grad.clone() for parameter in stack.networks.parameters()]
-            stack.optimiser.step()
-        return terms, gradients, stack.optimiser.weights, stack.validation_score()
-
-    with double_precision():
-        cpu, cuda = three_steps("cpu"), three_steps("cuda")
-    torch.testing.assert_close(cpu, cuda, check_device=False, rtol=1e-5, atol=1e-6)
-
-
-@pytest.mark.cuda
-def test_a_seed_repeats_on_cuda():
-    run = two_runs(CaRI, "2", 2)[0]
-    first, second = (train([run], device="cuda", progress=False)[0] for _ in range(2))
+@alone_and_stacked
+def test_a_seed_repeats_on_cuda_and_scores_as_on_the_cpu(count):
+    runs = runs_of("cari, 2", 2, count)
+    first, second = (train(runs, device="cuda", progress=False)[0] for _ in range(2))
     assert first.history == second.history
-    assert evaluate(first, run.data.validation, Attack(0.1)) == evaluate(
-        second, run.data.validation, Attack(0.1)
-    )
+    second.networks.cpu()
+    on_input = Attack(0.1, space="input", changes=1, bounds=[(0, -1, 1)], certify=True)
+    for attack in (None, Attack(0.1), Attack(0.1, kind="noise"), on_input):
+        cuda, cpu = (evaluate(fit, runs[0].data.tests["iid"], attack) for fit in (first, second))
+        assert cuda == pytest.approx(cpu, abs=0.02)
 
 
 def test_auto_takes_the_gpu_if_cuda_can_start_it(monkeypatch):

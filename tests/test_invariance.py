@@ -9,10 +9,8 @@ import torch.nn.functional as F
 
 from cari_lib import Base, Run, evaluate, load_dataset, train
 from cari_lib.datasets import Dataset, Rows, Schema
-from cari_lib.methods import IRM, Causal, Contrast, GroupDRO, VREx
-from cari_lib.methods.invariance import RestartingAdam
-from cari_lib.robustness.evaluation import log_probabilities
-from cari_lib.training.stack import Stack
+from cari_lib.methods import IRM, Batch, Causal, Contrast, GroupDRO, VREx
+from cari_lib.robustness.evaluation import logits_of
 
 SMALL = {"hidden_size": 8, "code_size": 4}
 
@@ -49,33 +47,28 @@ def by_definition(method, logits, y, environment, randomized):
 )
 def test_the_loss_and_every_gradient_are_the_definition_s(method):
     data = small_data()
-    stack = Stack([Run(replace(method, **SMALL), data)], torch.device("cpu"))
-    networks = stack.networks
-    with torch.inference_mode():
-        batch = next(stack._batches())
-        loss = networks.set_gradients(batch, torch.empty(0))["loss"]
-    weights = {name: p[0].clone().requires_grad_() for name, p in networks.named_parameters()}
-    rows = data.train  # the batch is all of them, shuffled
-    x = torch.cat([torch.tensor(rows.features), weights["embedding.weight"][rows.ids[:, 0]]], 1)
-    for layer in ("trunk", "mean", "head.first", "head.second"):
-        x = F.linear(x, weights[f"{layer}.weight"], weights[f"{layer}.bias"][:, 0])
-        x = x if layer == "head.second" else F.elu(x)
-    given = map(torch.tensor, (rows.labels, rows.environment, rows.randomized))
-    expected = by_definition(method, x, *given)
-    expected.backward()
-    assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
-    for name, parameter in networks.named_parameters():
-        torch.testing.assert_close(parameter.grad[0], weights[name].grad, atol=2e-5, rtol=1e-3)
+    model, rows = Run(replace(method, **SMALL), data).build(), data.train
+    x, ids, *given = map(
+        torch.tensor, (rows.features, rows.ids, rows.labels, rows.environment, rows.randomized)
+    )
+    batch = Batch(x, given[0], ids, environment=given[1], randomized=given[2])
+    found, expected = (
+        (loss, torch.autograd.grad(loss, [*model.parameters()], materialize_grads=True))
+        for loss in (model.terms(batch)["loss"], by_definition(method, model(x, ids), *given))
+    )
+    torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-4)
 
 
-def test_after_the_warm_up_adam_takes_a_first_step_again():
-    layer = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
-    optimiser = RestartingAdam(layer, torch.tensor([0.1]), steps=3)
-    for gradient in (100, 100, 100, -0.01):
-        before = layer.weight.item()
-        layer.weight.grad.fill_(gradient)
-        optimiser.step()
-    assert layer.weight.item() - before == pytest.approx(0.1, rel=1e-3)
+@pytest.mark.parametrize("runs", [1, 2])
+def test_after_the_warm_up_adam_takes_a_first_step_again(runs):
+    """Whatever the gradient's size, a first step moves each weight by the learning rate."""
+    data, method = small_data(), IRM(**SMALL, warm_up=3, learning_rate=0.01)
+    biases = []
+    for steps in (2, 3, 4):
+        stack = [Run(replace(method, max_epochs=steps), data, seed) for seed in range(runs)]
+        biases.append(train(stack, progress=False)[0].networks.head[0].bias.cpu())
+    third, fourth = torch.stack(biases).diff(dim=0).abs().tolist()
+    assert third != pytest.approx([0.01] * 8, rel=0.01) == fourth
 
 
 def coloured(flips, seed, rows=3000):
@@ -104,8 +97,9 @@ def test_a_run_does_not_depend_on_its_neighbours(kind):
     short, long = (kind(**SMALL, max_epochs=epochs) for epochs in (1, 3))
     _, together = train([Run(short, worlds[0]), Run(long, worlds[1], 1)], progress=False)
     (alone,) = train([Run(long, worlds[1], 1)], progress=False)
+    assert together.stack_size == 2
     rows = worlds[1].tests["iid"]
-    first, second = (log_probabilities(fit, rows) for fit in (together, alone))
+    first, second = (logits_of(fit, rows).cpu() for fit in (together, alone))
     np.testing.assert_allclose(first, second, atol=1e-4)
 
 

@@ -17,8 +17,9 @@ def test_equal_scikit_learn(classes, ties):
     # Rows are tied after the softmax, whose vector kernels can round equal rows apart.
     rows = torch.arange(300) // (30 if ties else 1)
     logits, probabilities = logits[:, :, rows], logits.softmax(1)[:, :, rows]
+    logits, probabilities = logits.mT, probabilities.mT
     for run in range(4):
-        p, predicted = probabilities[run].T, logits[run].argmax(0)
+        p, predicted = probabilities[run], logits[run].argmax(1)
         area = metrics.roc_auc_score(y[run], p[:, 1] if classes == 2 else p, multi_class="ovr")
         recall = metrics.balanced_accuracy_score(y[run], predicted)
         assert auc(logits, y)[run] == pytest.approx(area)
@@ -29,16 +30,16 @@ def test_equal_scikit_learn(classes, ties):
 
 
 def test_auc_survives_a_saturated_softmax():
-    logits = torch.tensor([[[0.0, 0, 0, 0], [900, 901, 902, 903]]])
-    assert auc(logits, torch.tensor([[0, 0, 1, 1]])) == 1
+    logits = torch.tensor([[0.0, 900], [0, 901], [0, 902], [0, 903]])
+    assert auc(logits, torch.tensor([0, 0, 1, 1])) == 1
 
 
 def test_a_class_without_rows_is_left_out():
-    y = torch.tensor([[0, 0, 2, 2]])
-    logits = torch.eye(3)[y[0]].T[None]
+    y = torch.tensor([0, 0, 2, 2])
+    logits = torch.eye(3)[y]
     assert auc(logits, y) == balanced_accuracy(logits, y) == 1
 
 
 def test_auc_of_broken_scores_is_not_a_number():
-    logits = torch.tensor([[[0.0, 0], [0, 1]], [[0, 0], [torch.nan, 1]]])
+    logits = torch.tensor([[[0.0, 0], [0, 1]], [[0, torch.nan], [0, 1]]])
     assert auc(logits, torch.tensor([[0, 1], [0, 1]])).isnan().tolist() == [False, True]
