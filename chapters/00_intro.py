@@ -73,8 +73,8 @@ say(
     - **CaRI leans on effects.** Its AUC [falls](07_representations.ipynb) from
       {simulated["mean"]["iid"]:.2f} to {simulated["mean"]["ood"]:.2f} (0.5 is guessing) when they
       stop following the label. It clearly beats a plain network on {wins} of
-      [two sets of real ratings](06_benchmarks.ipynb).
-    - **CSG** gets {means["csg"]:.0%} of [digits that have moved](10_shifted_mnist.ipynb) right,
+      [two test sets of real ratings](06_benchmarks.ipynb).
+    - **CSG** gets {means["csg"]:.0%} of [a test set of digits that have moved](10_shifted_mnist.ipynb) right,
       which is {in_words(lead)} a plain network's {means["ce"]:.0%}. A plain autoencoder gets
       {means["autoencoder"]:.0%}.
     - **A small experiment, or data from a few places, can be enough.** In linear worlds,
@@ -83,7 +83,7 @@ say(
 )
 
 # %% [markdown]
-# These figures are means over stored runs, and their chapters give the intervals. [The scorecard](14_scorecard.ipynb) has a verdict on each of the papers' claims, and on our own.
+# These figures are means over stored runs, and their chapters give the intervals. On real data those [cover the luck of training, and not that of the test sample](#benchmarks-coverage). [The scorecard](14_scorecard.ipynb) has a verdict on each of the papers' claims, and on our own.
 #
 # ## How to read it
 #

@@ -53,7 +53,7 @@ import torch.nn.functional as F
 from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from torch import Tensor
+from torch import Tensor, nn
 
 from cari_book.attacks import (
     all_pairs,
@@ -78,6 +78,7 @@ from cari_lib.book import (
     difference_text,
     draw_chance,
     in_words,
+    interval_scope,
     listed,
     pick,
     pick_dataset,
@@ -94,12 +95,20 @@ from cari_lib.book import (
 )
 from cari_lib.book.style import BLUE, GREEN, ORANGE, RED
 from cari_lib.datasets import Dataset, Rows, Schema, load_dataset
-from cari_lib.methods import CE, Base
-from cari_lib.reference import PlainCaRI, plain_pgd, two_layers
-from cari_lib.robustness import Attack, MaskedGradientWarning, bracket, bracket_curve
-from cari_lib.robustness.certificate import enclose
-from cari_lib.robustness.evaluation import encode, evaluate, score_logits
-from cari_lib.robustness.problems import code_unit
+from cari_lib.methods import CE, Base, PlainCaRI
+from cari_lib.robustness import (
+    Attack,
+    MaskedGradientWarning,
+    ascend,
+    bracket,
+    bracket_curve,
+    code_unit,
+    enclose,
+    encode,
+    evaluate,
+    pgd,
+    plain_pgd,
+)
 from cari_lib.studies import (
     Scoring,
     cari_paper,
@@ -110,7 +119,7 @@ from cari_lib.studies import (
     to_frame,
 )
 from cari_lib.studies import brackets as bracket_study
-from cari_lib.training import Run, train
+from cari_lib.training import Run, score_logits, train
 
 profile = begin_chapter(profile)
 asked = dataset, None if seeds is None else check_count("seeds", seeds)
@@ -180,14 +189,11 @@ To remake the chapter and its `results.csv`, run
 """)
 
 # %% [markdown]
-# The library keeps its networks in a form that trains many at once. We copy the trained head into an
-# ordinary PyTorch module, so that autograd can work on it.
+# The trained model, `fit.networks`, is an ordinary PyTorch module. We take its head in double precision, so that rounding stays out of our checks.
 
 # %%
-head = two_layers(n, fit.run.method.hidden_size, 2).double().requires_grad_(False)
-for layer, trained in zip(head[::2], fit.networks.head.children(), strict=True):
-    layer.weight.copy_(trained.weight[0])
-    layer.bias.copy_(trained.bias[0, :, 0])
+head = copy.deepcopy(fit.networks.head).cpu().double()
+head
 
 # %% [markdown]
 # ## The threat model
@@ -375,10 +381,10 @@ gave all of them weights of one size.
 #
 # The **projection** $\Pi$ gives the nearest point of the ball. For the cube, it clips each coordinate to
 # $[-\beta, \beta]$. For the round ball, it shortens any $\Delta$ that is too long to length $\beta$.
-# Repeating {eq}`eq-attack-pgd` is called **projected gradient descent**, or PGD {cite:p}`madry2018pgd`, although here it climbs.
+# Repeating {eq}`eq-attack-pgd` is called **projected gradient descent**, or PGD {cite:p}`madry2018pgd`, although here it climbs. `ascend` is that loop, and `plain_pgd` gives it the gradient and the ball.
 
 # %%
-show_source(plain_pgd)
+show_source(ascend, plain_pgd)
 
 # %% [markdown]
 # Three details are worth a look.
@@ -457,7 +463,7 @@ def measure(
 ) -> dict[str, float]:
     """The three metrics of the test rows' codes, after an attack if `beta` is above zero."""
     delta = plain_pgd(head, z, y, beta=beta, norm=norm, steps=steps)
-    return score_logits(head(z + delta).T[None], y[None])
+    return score_logits(head(z + delta), y)
 
 
 clean = measure(head, z)
@@ -559,7 +565,7 @@ checks["nearly constant"] = verdict(
 # gradient there. Danskin's theorem supplies the smoothness, provided that the worst $\Delta$ is unique.
 #
 # So each training step runs PGD, treats its answer as a constant, and takes an ordinary gradient step.
-# Here is the attack in the plain PyTorch model that [CaRI](04_cari.ipynb) builds. Base is that model with its extra terms left out.
+# Here is that step in the model that trains, which [CaRI](04_cari.ipynb) builds. Base is that model with its extra terms left out. Its `pgd` takes the same steps as `plain_pgd`, by a shortcut if the head is linear, ELU, linear, as ours is.
 
 # %%
 show_source(PlainCaRI.attack)
@@ -634,7 +640,7 @@ def compare_modes(
     show_table(
         pd.DataFrame(lines, columns=["Metric", "Norm", "Standard", "Robust", "Difference"]),
         f"""{" ".join(sentences)} {setting} Differences are paired, with {INTERVALS}, and bold
-        where they are clear.""",
+        where they are clear. {interval_scope(dataset)}""",
     )
     return gains
 
@@ -946,9 +952,9 @@ numbers = (numbers - numbers[:80].mean(axis=0)) / numbers[:80].std(axis=0)
 bands = np.eye(3)[np.digitize(hues, np.quantile(hues[:80], [1 / 3, 2 / 3]))]
 rows = Rows(np.hstack([numbers, bands]), np.zeros((178, 0), int), wines.target[order])
 wine = Dataset("wine", Schema(15, (), 3), rows[:80], rows[80:98], {"iid": rows[98:]})
-layers = {"hidden_size": 16, "middle_size": 16, "code_size": 8}
-tanh = CE(activation="tanh", code_activation="tanh", learning_rate=0.01, max_epochs=30, **layers)
-(taster,) = train([Run(tanh, wine)], device=here)
+tanh = {"hidden_size": 16, "middle_size": 16, "code_size": 8, "learning_rate": 0.01}
+tanh |= {"activation": "tanh", "code_activation": "tanh", "max_epochs": 30}
+(taster,) = train([Run(CE(**tanh), wine)], device=here)
 bottles = wine.tests["iid"]
 
 # %%
@@ -985,6 +991,55 @@ show_figure(
 # %% [markdown]
 # The certificate now passes through three layers of bands, and each widens the ranges of the next. So expect wider brackets from deeper networks and larger radii.
 #
+# (attack-any-module)=
+# ### Your own network
+#
+# An attack only calls the model and asks for gradients, so **any module can be attacked**. A certificate must know what each layer does on a whole ball. So `bracket` gives one only where it can read the model as a chain of affine layers and activations whose bands it knows.
+#
+# A method's `backbone` is a module of your own, which goes in front of its layers. We try two that look alike. Once trained, batch normalisation is an affine map. Layer normalisation divides each row by that row's own spread, and is not.
+
+
+# %%
+class BatchNormed(CE):
+    name = "batch-normed"
+
+    def backbone(self, schema: Schema) -> nn.Module:
+        return nn.Sequential(nn.Linear(schema.features, 16), nn.BatchNorm1d(16))
+
+
+class LayerNormed(CE):
+    name = "layer-normed"
+
+    def backbone(self, schema: Schema) -> nn.Module:
+        return nn.Sequential(nn.Linear(schema.features, 16), nn.LayerNorm(16))
+
+
+own = train([Run(kind(**tanh), wine) for kind in (BatchNormed, LayerNormed)], device=here)
+threats = {"Input": replace(free, beta=0.2), "Code": Attack(0.2, "inf")}
+own_brackets = {
+    (model.run.method.name, place): bracket(model, bottles, threat)
+    for model in own
+    for place, threat in threats.items()
+}
+
+# %% tags=["hide-input"]
+uncertified = [case for case, b in own_brackets.items() if b.certified is None]
+show_table(
+    pd.DataFrame(
+        [
+            [name.capitalize(), place, b.high, "none" if b.certified is None else f"{b.low:.3f}"]
+            for (name, place), b in own_brackets.items()
+        ],
+        columns=["Model", "Attack on", "Attacked", "Certified"],
+    ),
+    f"""There is no certificate for
+    {listed(f"the {name} model's {place.lower()}" for name, place in uncertified)}. Accuracy on the
+    wines, at radius {threats["Input"].beta:g} in the ∞-norm.""",
+)
+
+# %% [markdown]
+# An attack on the code passes through the head alone, so it has a certificate whatever the backbone is. Where there is none, `certified` is `None` and `low` is 0: the attacked score is then an upper bound and no more.
+#
 # (attack-masking)=
 # ## When gradients mislead
 #
@@ -1001,10 +1056,10 @@ Yet in the $\infty$-norm at $\beta = 1$, the attacked accuracy goes from {wide["
 
 # %% [markdown]
 # On a row that the head gets right, the softmax now rounds to exactly 0 and 1. The gradient is zero, and
-# `plain_pgd` never moves. This is called **gradient masking**. The library's attack avoids this case: it leaves out
+# `plain_pgd` never moves. This is called **gradient masking**. The shortcut in `pgd` avoids this case, and so does `bracket`. They leave out
 # the factor $1 - g(y \mid z)$ of the gradient, which has no effect on the direction.
 #
-# It cannot avoid every case, so `bracket` watches for three signs, and warns if one shows in more than 2% of the rows, and in at least three rows. To *break* a row is to make its prediction wrong. The signs are that
+# No attack avoids every case, so `bracket` watches for three signs, and warns if one shows in more than 2% of the rows, and in at least three rows. To *break* a row is to make its prediction wrong. The signs are that
 #
 # - the gradient is zero on a row that has no certificate;
 # - a random point of the ball breaks a row that PGD could not;
@@ -1072,7 +1127,8 @@ for name, rows in on_code.groupby("dataset"):
         f"""On {DATASET_NAMES[name]}, the bracket on AUC has a mean width of
         {listed(f"{w:.4f} in the {NORM_NAMES[k]}" for k, w in width.items())}. A marker is the
         attacked AUC, and its thick bar reaches down to the certified AUC. Thin lines add the 95%
-        intervals over {rows["seed"].nunique()} seeds. The panels' scales differ. {REMAKE}""",
+        intervals over {rows["seed"].nunique()} seeds. {interval_scope(name)} The panels'
+        scales differ. {REMAKE}""",
         alt=f"""Six panels of brackets on AUC for four methods in two modes, on
         {DATASET_NAMES[name]}.""",
     )
@@ -1089,7 +1145,7 @@ if len(on_code):
 
 # %% [markdown]
 # Now compare the methods in pairs, within a mode and a norm. As always, a lead in attacked AUC is clear if its paired interval excludes zero. We call it **proven** if the leader's
-# *certified* AUC is clearly above the other's *attacked* AUC. No better attack can undo a proven lead, though it is still a 95% statement about seeds.
+# *certified* AUC is clearly above the other's *attacked* AUC. No better attack can undo a proven lead. But it is still a 95% statement about seeds on one set of test rows, and [other rows could undo a small one](#benchmarks-coverage).
 
 # %% tags=["hide-input"]
 if len(on_code):
@@ -1101,7 +1157,7 @@ if len(on_code):
         f"""The methods in order of mean attacked AUC. CaRI is first in
         {sum(order.startswith("CaRI") for order in orders)} of the {len(orders)} orders, and last in
         {sum(order.endswith("CaRI") for order in orders)}. A **>** marks a proven lead over the next
-        in line, and a comma claims nothing. {REMAKE}""",
+        in line, on these test rows, and a comma claims nothing. {REMAKE}""",
     )
     leads, pair = (
         pick(pairs, threat="absolute", sign=1),
@@ -1131,7 +1187,7 @@ if len(on_code):
     )
     say(
         f"""**Does robust training help?** Over the data sets, methods and norms, its lead over
-        standard mode is proven in {helped}."""
+        standard mode on these test rows is proven in {helped}."""
     )
 
 # %% [markdown]
@@ -1440,8 +1496,10 @@ show_table(left, "No number of steps takes the margin below its certificate.", d
 # %% tags=["remove-cell"]
 assert len(checks) == 6 and all(checks.values()), checks
 assert 1 < dual["inf"] / dual["2"] <= math.sqrt(n) == 8
-# The page's plain attack and the library's are the same attack on the same model.
+# `pgd` and `evaluate` make the attack that the page shows.
 for norm in NORMS:
+    fast, slow = (search(head, z, y, beta=BETA, norm=norm, steps=5) for search in (pgd, plain_pgd))
+    assert (fast - slow).abs().mean() < 1e-6
     by_library = evaluate(fit, test, Attack(BETA, norm))
     assert all(abs(by_library[f"adv_{name}"] - attacked[norm][name]) < 5e-3 for name in clean)
 assert wide["auc"] <= attacked["inf"]["auc"] < attacked["2"]["auc"] < clean["auc"]
@@ -1460,6 +1518,8 @@ assert all(
 assert (
     masked.warnings and not smooth.warnings and masked.high - masked.low > smooth.high - smooth.low
 )
+assert uncertified == [("layer-normed", "Input")]
+assert all(b.low <= b.high for b in own_brackets.values())
 if len(stored):
     assert min(widths(stored, metric).min() for metric in ("auc", "accuracy")) >= 0
     assert on_input.empty or widths(on_input, "auc").max() == 0

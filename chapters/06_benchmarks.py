@@ -14,7 +14,7 @@
 # This chapter measures the tables of {cite:t}`yang2023cari` afresh, and uses them as a lesson in comparing methods. By the end you will be able to
 #
 # - run a search that never looks at test data, and say what looking would have gained;
-# - tell a difference from noise, by pairing runs;
+# - tell a difference from noise, by pairing runs, and say which noise an interval covers;
 # - trace the gap between two sets of results to its causes, one change at a time.
 #
 # Read [Attacks](03_attacks.ipynb) and [CaRI](04_cari.ipynb) first. The page trains one small search, in under a minute. The large tables come from stored records. Every table is also exported to `output_dir`, as CSV and as LaTeX, under the name in its caption.
@@ -38,11 +38,13 @@ from itertools import combinations
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from cari_book.benchmarks.figures import draw_intervals, draw_radius, draw_scores, draw_search
 from cari_book.benchmarks.protocols import PROTOCOLS, SCORES, score_names, under_all_protocols
+from cari_book.benchmarks.sampling import resampled_auc, scores_of, users_of
 from cari_book.benchmarks.tables import cari_minus, search_choices, search_runs, spread_table
-from cari_lib import load_dataset, load_results
+from cari_lib import Run, load_dataset, load_results, train
 from cari_lib.book import (
     CONDITIONS,
     DATASET_NAMES,
@@ -58,6 +60,7 @@ from cari_lib.book import (
     difference_text,
     export_as_text,
     in_words,
+    interval_scope,
     lay_out,
     leaders,
     listed,
@@ -77,6 +80,7 @@ from cari_lib.book import (
 )
 from cari_lib.robustness import Attack
 from cari_lib.studies import (
+    Logistic,
     Scoring,
     cari_paper,
     choose,
@@ -94,7 +98,7 @@ profile = begin_chapter(profile)
 example = pick_dataset(dataset, ["coat", "coat_ids", "coat_both", "pcic", "yahoo", "synthetic"])
 example_seeds = check_count("seeds", (2 if profile == "quick" else 3) if seeds is None else seeds)
 check_choice("value of fresh", fresh, (False, True))
-device_here(device, scheduler)
+here = device_here(device, scheduler)
 TABLES = ["table_[123]_*", "ids_coat_*", "distance_*", "ablations_*", "search", "search_choices"]
 output = prepare_output(output_dir, *TABLES, "settings", "stopping")
 how = {"device": device, "workers": workers, "scheduler": scheduler}
@@ -110,6 +114,7 @@ results = pick(
 )
 published = published_as_scored()
 REMAKE = "From stored records, which `make reproduce CHAPTER=06_benchmarks` remakes."
+SCOPE = interval_scope("coat")  # as on all the ratings
 
 
 def export(name: str, table: pd.DataFrame, caption: str, shown: pd.DataFrame | None = None) -> None:
@@ -251,9 +256,67 @@ say(f"""Here CaRI's OOD AUC is {in_words(gap)} that of logistic regression: the 
     {with_interval(gap, signed=True)}.""")
 
 # %% [markdown]
-# Three cautions go with every interval below.
+# (benchmarks-coverage)=
+# ### What an interval covers
 #
-# - The seeds reuse one data set, and all share its OOD rows. An interval says how a score moves with the split and the first weights. It is too narrow for a claim about other customers.
+# An interval over seeds covers what a seed draws anew, and nothing else. A seed always draws the validation rows, the first weights and the order of the batches. It seldom draws the test rows.
+#
+# | Test rows | From seed to seed | Their sampling error is |
+# |:--|:--|:--|
+# | The simulator's | fresh rows | covered |
+# | i.i.d., on Coat and Yahoo! R3 | another third of the same ratings | partly covered |
+# | OOD, on Coat, PCIC and Yahoo! R3 | the same rows | left out |
+# | CelebA, Shifted MNIST, photographs | the same rows | left out |
+#
+# So on real data an interval says where the mean of many seeds would lie *on this test set*. More seeds shrink it towards nothing, but the luck of who was asked for ratings stays.
+#
+# How large is that luck? The **bootstrap** estimates it. Keep the trained models, draw as many users as the test set has from among them, with replacement, and score again. We draw whole users, since one person's ratings are not independent. All methods get the same draws, so their differences are paired here too. The models below have their default settings.
+
+# %%
+count, draws = (2, 20) if profile == "quick" else (5, 200)
+splits = [load_dataset(example, seed) for seed in range(count)]
+test, users = splits[0].tests["ood"], users_of(example)
+short = {"max_epochs": 1} if profile == "quick" else {}
+base, *_, cari = cari_paper.defaults(example, **short)
+
+scores = {"logistic": [Logistic().fit(d.train, d.schema)(test)[:, 1] for d in splits]}
+for method in (base, cari):
+    fits = train([Run(method, d, seed) for seed, d in enumerate(splits)], device=here)
+    scores[method.name] = [scores_of(fit, test) for fit in fits]
+
+by_seed = pd.DataFrame({m: [roc_auc_score(test.labels, s) for s in scores[m]] for m in scores})
+by_draw = pd.DataFrame({m: resampled_auc(scores[m], test.labels, users, draws) for m in scores})
+
+# %% tags=["hide-input"]
+quantities = {"CaRI": "cari", "CaRI − logistic": "cari - logistic", "CaRI − Base": "cari - base"}
+reaches = {}
+for name, formula in quantities.items():
+    values = by_seed.eval(formula).rename("value").rename_axis("seed").reset_index()
+    over_seeds = summarise(values.assign(quantity=name), ["quantity"]).iloc[0]
+    reaches[name] = {
+        "Mean": over_seeds["mean"],
+        "Reach over seeds": over_seeds["high"] - over_seeds["mean"],
+        "Reach over test sets": 1.96 * by_draw.eval(formula).std(),
+    }
+reaches = pd.DataFrame(reaches).T
+left_out = reaches["Reach over test sets"]
+whose = "of one seed" if example == "synthetic" else f"from {len(set(users)):,} users"
+show_table(
+    reaches.rename_axis("OOD AUC"),
+    f"""On {DATASET_NAMES[example]}, another test set of this size could move CaRI's AUC by
+    {left_out["CaRI"]:.3f}, and its lead over Base by {left_out["CaRI − Base"]:.3f}. Both columns
+    of reaches are at 95%: over {count} seeds, and over {draws} bootstrap samples of the
+    {len(test):,} test rows {whose}. Computed on this page.""",
+)
+
+# %% [markdown]
+# Where the test rows are fixed, the last column is what our intervals leave out. Pairing removes part of it, since two models tend to find the same rows hard. To speak of other users, combine the two reaches, roughly as the root of the sum of their squares. Our stored records hold scores and not each row's prediction, so their tables have the first reach alone.
+#
+# For an accuracy $p$ on $m$ independent rows no bootstrap is needed. The reach over test sets is about $1.96 \sqrt{p (1 - p) / m}$, which is at most $1 / \sqrt m$.
+#
+# Three cautions, then, go with the intervals in this book.
+#
+# - On real data, *clear* means clear on this test set. A gap that is no larger than its reach over test sets may vanish, or turn round, on another. And a published score that misses our interval by so little may differ only in its rows.
 # - Where nothing differs, about one comparison in twenty still comes out clear. We make many, so look for patterns.
 # - "Not clearly different" does not mean equal. The interval's width says how much could be hidden.
 #
@@ -327,7 +390,7 @@ if len(choices):
 #
 # These tables follow the paper, and use an attack alone, at an absolute radius on the code. So each attacked score is an upper bound, and a code of larger spread faces a weaker opponent. {ref}`The bracketed comparison <attack-brackets>` adds a certificate and a relative radius, and says which leads survive.
 #
-# Each set of findings is followed by its full tables, which are for looking things up. On the web they are folded.
+# Every finding below is about [these test sets](#benchmarks-coverage). Each set of findings is followed by its full tables, which are for looking things up. On the web they are folded.
 
 
 # %% tags=["hide-input"]
@@ -347,7 +410,7 @@ def show_findings(name: str, split: str) -> None:
     show_figure(
         draw_scores(rows, paper),
         f"""{title(name, split)}, at $\\beta = {cari_paper.RADIUS[name]:g}$. {leaders(rows)} Lines are 95%
-        intervals over {seeds_of(rows)}, and ticks are single seeds. The dotted line is chance.
+        intervals over {seeds_of(rows)}, and ticks are single seeds. {SCOPE} The dotted line is chance.
         {"Red stars are the published values." * (not paper.empty)} In the clean panels, robust
         models are those trained in the 2-norm. {REMAKE}""",
         alt=f"Dot plots of each method's AUC and balanced accuracy on {title(name, split)}.",
@@ -355,7 +418,7 @@ def show_findings(name: str, split: str) -> None:
     gaps = against_rivals(rows, "auc")
     clean = pick(gaps, mode="standard", condition="Clean").set_index("rival").to_dict("index")
     if clean:
-        say(f"In standard mode, CaRI's clean AUC is {standing(clean)}.")
+        say(f"On these rows and in standard mode, CaRI's clean AUC is {standing(clean)}.")
     attacked = gaps[gaps["condition"] != "Clean"]
     if len(attacked):
         say(
@@ -392,7 +455,7 @@ def show_tables(number: str, name: str, split: str) -> None:
                 table.drop(columns=attacked),
                 f"""{title(name, split)}: clean scores, with robust runs trained in the {norm_name}.
                 {brackets} Means ± the reach of their 95% intervals, over {seeds_of(rows)}.
-                {REMAKE}""",
+                {SCOPE} {REMAKE}""",
             )
             export(
                 stem,
@@ -419,7 +482,7 @@ def show_tables(number: str, name: str, split: str) -> None:
                 table,
                 f"""{score} on {title(name, split)}: CaRI minus each rival in the same mode, paired
                 by seed. Clear differences are bold here, and have an asterisk in the files.
-                {REMAKE}""",
+                {SCOPE} {REMAKE}""",
                 shown.rename(columns={"vs Logistic regression": "vs logistic"}),
             )
 
@@ -515,7 +578,7 @@ else:
         ),
         f"""Of these {len(term_gaps)} comparisons, CaRI is {count_signs(term_gaps)}. In the paper it
         is ahead in {term_gaps["published"].gt(0).sum()} (red stars). Lines are paired 95% intervals
-        over {seeds_of(ours)}, and a filled dot marks a clear difference. {REMAKE}""",
+        over {seeds_of(ours)}, and a filled dot marks a clear difference. {SCOPE} {REMAKE}""",
         alt="Paired differences between CaRI and r-CVAE with intervals, beside the published gaps.",
     )
     in_auc = cari_minus("r-cvae", by_condition(results, "auc"), cell).merge(term_gaps[cell])
@@ -572,7 +635,7 @@ for name, rows in by_radius.groupby("dataset"):
         draw_radius(rows),
         f"""{title(name, "ood")}. At $\\beta = {largest:g}$ in the {NORM_NAMES[last["norm"].max()]},
         {top}, and the codes' mean spreads are {spreads}. Bands are 95%
-        intervals over {seeds_of(rows)}, and the dotted line is chance. {REMAKE}""",
+        intervals over {seeds_of(rows)}, and the dotted line is chance. {SCOPE} {REMAKE}""",
         alt=f"""Attacked AUC, attacked balanced accuracy and the code's spread against the radius,
         for four methods and two norms on {DATASET_NAMES[name]}.""",
     )
@@ -605,6 +668,7 @@ variants = {
     "negative term x10": "Negative term × 10",
     "wider critic": "Wider critic",
 }
+SCOPE_BY_DATA = "Only on the simulator do intervals cover the sampling of test rows."
 ablated = pick(load_results("ablations", records_dir), split="ood")
 effects = pd.concat(
     paired_difference(
@@ -633,7 +697,7 @@ if len(on_auc):
         f"""The largest change is {with_interval(most, signed=True)}, for "{most["Change"].lower()}"
         on {DATASET_NAMES[most["dataset"]]} ({most["panel"].lower()}). A dot to the left of zero
         favours CaRI as it is. Attacks are in the 2-norm. Lines are paired 95% intervals over
-        {seeds_of(ablated)}, and a filled dot marks a clear difference. {REMAKE}""",
+        {seeds_of(ablated)}, and a filled dot marks a clear difference. {SCOPE_BY_DATA} {REMAKE}""",
         alt="Paired differences in AUC between five variants of CaRI and CaRI itself, by data set.",
     )
     tallies = [
@@ -660,7 +724,7 @@ for metric in ("auc", "balanced_accuracy"):
                 "panel",
             ),
             f"""{METRIC_NAMES[metric]} on the OOD split: each variant minus CaRI, paired over
-            {seeds_of(ablated)}, in bold if clear. {REMAKE}""",
+            {seeds_of(ablated)}, in bold if clear. {SCOPE_BY_DATA} {REMAKE}""",
         )
 
 # %% [markdown]
@@ -683,7 +747,7 @@ if len(waiting):
             | {"CaRI minus r-CVAE": difference_text(gap)}
             for variant, gap in behind.iterrows()
         ),
-        f"OOD AUC on Coat under the ∞-norm attack, over {seeds_of(waiting)}. {REMAKE}",
+        f"OOD AUC on Coat under the ∞-norm attack, over {seeds_of(waiting)}. {SCOPE} {REMAKE}",
     )
     for _, gap in behind.loc[behind.index == "patient"].iterrows():
         say(f"With all the epochs, CaRI's attacked AUC is {in_words(gap)} r-CVAE's.")
@@ -752,7 +816,7 @@ def show_distance(name: str, split: str) -> None:
             reference=0.5,
         ),
         f"""Robust CaRI on {title(name, split)}, under each protocol. {reached} Red stars are the
-        published values, and lines are 95% intervals over {seeds_of(rows)}. {REMAKE}""",
+        published values, and lines are 95% intervals over {seeds_of(rows)}. {SCOPE} {REMAKE}""",
         alt=f"""CaRI's scores on {title(name, split)} under each protocol, beside the published
         ones.""",
     )
@@ -822,7 +886,8 @@ if remainders:
         "distance_left",
         table,
         f"""The published value minus ours, under the nearest protocol. Bold: the published value
-        lies outside our 95% interval, which ignores the paper's own noise. {REMAKE}""",
+        lies outside our 95% interval, which ignores the paper's own noise and the sampling of test
+        rows. {REMAKE}""",
         table.drop(columns="Protocol"),
     )
     for data, some in left.groupby("Data", sort=False):
@@ -843,7 +908,7 @@ if remainders:
 #
 # - Fix the protocol first. Give every method the same splits, seeds and budget, and choose settings and epochs on validation data.
 # - Choosing on test data collects luck. It may be shown as an oracle, and never as a result.
-# - Pair runs by seed, and claim a difference only when its interval excludes zero.
+# - Pair runs by seed, and claim a difference only when its interval excludes zero. If the seeds share their test rows, the claim is about those rows.
 # - Put a constant answer and a simple model in every table. Beside an attacked score, show the code's scale, or make the radius relative to it.
 # - A number means little without its metric, its rule of choice and its attack. To compare two sets of results, change these one at a time, and report what is left.
 #

@@ -68,6 +68,7 @@ from cari_lib.book import (
     check_choice,
     check_count,
     device_here,
+    interval_scope,
     pick,
     pick_dataset,
     prepare_output,
@@ -301,14 +302,14 @@ def true_cause(rows: Rows) -> np.ndarray:
 
 
 def known_codes(world: Dataset, rows: Rows, seed: int) -> dict[str, np.ndarray]:
-    untrained = Base.build([Base()], world.schema, [torch.Generator().manual_seed(seed)])
+    run = Run(Base(), world, seed)
     return {
         TRUE_CAUSE: true_cause(rows),
         "pa itself": rows.factors["pa"],
         "dc alone": rows.factors["dc"],
         "raw X": rows.features,
         "X, standardised": scale(rows.features.astype(float)),
-        UNTRAINED: encode(Fit(Run(Base(), world), untrained), rows),
+        UNTRAINED: encode(Fit(run, run.build()), rows),
     }
 
 
@@ -425,7 +426,8 @@ for name, rows in pick(results, mode="robust").groupby("dataset"):
         in_method_order(summarise_panels(rows, columns, ["method"])),
         f"""On {DATASET_NAMES[name]}, CaRI's code is closest to {max(scores, key=scores.get)} and
         furthest from {min(scores, key=scores.get)}. Entries are distance correlations with each
-        factor, and the i.i.d. AUC, over {count} seed{"s" * (count > 1)}. {cut_short}The rows are in
+        factor, and the i.i.d. AUC, over {count} seed{"s" * (count > 1)}. {interval_scope(name)}
+        {cut_short}The rows are in
         `results.csv`, written by this page:
         `papermill chapters/07_representations.ipynb out.ipynb -p dataset {name}`, at the
         `{profile}` profile.""",
@@ -523,7 +525,7 @@ simulated, faces = pick(stored, dataset="synthetic"), pick(stored, dataset="cele
 robust, standard = pick(simulated, mode="robust"), pick(simulated, mode="standard")
 
 # %% [markdown]
-# A claim passes only if it holds at every $\beta$, and each verdict says where it does. {ref}`The usual cautions <benchmarks-intervals>` apply.
+# A claim passes only if it holds at every $\beta$, and each verdict says where it does. On the simulator each seed draws fresh training and test rows, so [the intervals cover their sampling too](#benchmarks-coverage), though not our choice of its weights.
 #
 # (paper-figure-2)=
 # (paper-figure-5)=
@@ -585,7 +587,7 @@ if is_measured(robust, "synthetic"):
 #
 # **These roles are the paper's assumption, not known truth.** Nobody intervened to find them. The groups also overlap: lipstick and a moustache say much about *Male*. A score "with the parents" here is a score with two chosen columns.
 #
-# CelebA's terms do not allow redistribution, so this book shows and ships none of its rows, only aggregate scores. [The manual](../docs/data.md) says how to get your own copy. In this section $\beta$ is only the radius of robust training. All seeds share the same 1,000 test rows, so the intervals cover the randomness of training and not that of the test sample.
+# CelebA's terms do not allow redistribution, so this book shows and ships none of its rows, only aggregate scores. [The manual](../docs/data.md) says how to get your own copy. In this section $\beta$ is only the radius of robust training. All seeds share the same 1,000 test rows, so the intervals cover the randomness of training and not that of the test sample. The verdicts on faces are about those rows.
 #
 # (paper-figure-7)=
 # ### Early in training: Figure 7

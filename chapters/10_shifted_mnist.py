@@ -53,7 +53,7 @@ from cari_book.shifted_mnist.tables import (
     poster_table,
     seed_counts,
 )
-from cari_lib import CE, CSG, CSGDA, CSGInd, Run, train
+from cari_lib import CE, CSG, CSGDA, DANN, CSGInd, Run, train
 from cari_lib.book import (
     begin_chapter,
     check_choice,
@@ -62,6 +62,7 @@ from cari_lib.book import (
     device_here,
     difference_text,
     in_words,
+    interval_scope,
     lay_out,
     listed,
     method_name,
@@ -78,7 +79,7 @@ from cari_lib.book import (
 )
 from cari_lib.book.style import in_order
 from cari_lib.datasets import is_at_hand, load_shifted_digits, load_shifted_mnist, shift_images
-from cari_lib.methods.adaptation import AdversarialNetworks
+from cari_lib.methods import Batch
 from cari_lib.studies import (
     csg_paper,
     describe_failures,
@@ -114,6 +115,7 @@ centred = data.tests["unshifted"]
 COMMAND = "`make reproduce CHAPTER=10_shifted_mnist`"
 REMAKE = f"From stored records, which {COMMAND} remakes."
 LIVE = "Computed on this page."
+SCOPE = interval_scope("shifted_mnist")
 RERUN = f"""Computed on this page, by `papermill chapters/10_shifted_mnist.ipynb out.ipynb
     -p dataset {example}{" -p adapt True" * adapt}{f" -p seeds {seeds}" * (seeds is not None)}`."""
 
@@ -328,7 +330,7 @@ show_figure(
 # The last three need no inner loop for the maximum. The adversary takes one step down its own loss, and the gradient that flows on into the encoder is reversed. It is also scaled by $\omega$, and by a factor that rises from 0 to 1 over the first few thousand steps.
 
 # %% tags=["remove-input"]
-show_source(AdversarialNetworks.terms)
+show_source(DANN.model.terms)
 
 # %% [markdown]
 # None of these terms knows which test images are zeros. Matching the centred zeros with the training *ones* can satisfy them almost as well as the right matching ({ref}`ex-mnist-flip`), and we have seen which of the two the pixels suggest.
@@ -343,7 +345,7 @@ show_source(AdversarialNetworks.terms)
 # - RMSprop runs for 100 epochs, with batches of 128 and a weight decay of $10^{-5}$. Its learning rate is $10^{-3}$, or $3 \times 10^{-4}$ for a method that adapts.
 # - The encoder's layers have 400, 200 and 50 units if there is a decoder, and otherwise 600, 300 and 75.
 # - The test sets are scored at every fifth epoch. A run's result is the mean of its last four scores.
-# - The shifts are drawn once. A seed draws the validation rows, the first weights and the order of the batches.
+# - The shifts are drawn once. A seed draws the validation rows, the first weights and the order of the batches. So every seed meets the same test images at the same shifts, and the intervals [leave out their sampling](#benchmarks-coverage).
 # - A method that adapts has a run for each test set, and sees the very images that it is scored on.
 #
 # One setting is not the authors'. The adversary of DANN and CDAN has layers of 100 units, where theirs has 1,024, which is far more costly. DANN's own paper also uses 100 units on MNIST, in a single hidden layer where ours has two.
@@ -372,11 +374,11 @@ if len(distances):
         draw.draw_beside_poster(rows),
         f"""{findings * bool(len(tally))} Lines are 95% intervals over {seed_counts(rows)}, ticks
         are single seeds, and stars are the poster's values. The dotted line is a coin.
-        {REMAKE}""",
+        {SCOPE} {REMAKE}""",
         alt="Each method's accuracy on the two test sets, with its seeds and the poster's value.",
     )
-key = """Ours is a mean ± the reach of its 95% interval, and the poster's own ± is in brackets. The
-    oracle takes each run's best score, which no user could."""
+key = f"""Ours is a mean ± the reach of its 95% interval, and the poster's own ± is in brackets. The
+    oracle takes each run's best score, which no user could. {SCOPE}"""
 for split, title in SPLIT_TITLES.items():
     signs = pick(distances, split=split).query("seeds > 1")["sign"]
     contained = f"Our intervals contain {sum(signs == 0)} of the poster's {len(signs)} means."
@@ -386,6 +388,10 @@ for split, title in SPLIT_TITLES.items():
         f"{title}: test accuracy. {contained * bool(len(signs))} {key} {REMAKE}",
     )
     key = "The columns are as in the table before."
+if example == "shifted_mnist" and len(rows):
+    spreads = summarise(rows, ["method", "split"]).eval("high - mean")
+    say(f"""With {len(centred):,} test images, their sampling could move an accuracy by up to
+        {len(centred) ** -0.5:.3f}. The median reach of our intervals is {spreads.median():.3f}.""")
 
 # %% [markdown]
 # The poster's table makes three points: CSG and CSG-ind beat the baselines that see no test images, CSG-DA beats those that do, and CSG-DA also beats CSG and CSG-ind. Each is a set of differences, which we [pair by seed](#benchmarks-intervals).
@@ -415,7 +421,7 @@ else:
         "differences",
         lay_out(ordered.assign(on=ordered["split"].map(SPLIT_TITLES)), texts, ["Difference"], "on"),
         f"""Differences in accuracy, over the seeds that both methods have. Clear ones are bold, and
-        the poster's are in brackets. {REMAKE}""",
+        the poster's are in brackets. {SCOPE} {REMAKE}""",
     )
 for kind in (["ce", "cnbb"], [method.name for method in csg_paper.ALIGNING], ["csg", "csg-ind"]):
     some = pick(gaps, rival=kind, method="csg-da" if "csg" in kind else list(rivals))
@@ -471,12 +477,12 @@ show_curves("random_shift")
 
 # %%
 def bound(method: CSG) -> float:
-    generator = torch.Generator().manual_seed(0)
-    networks = method.build([method], data.schema, [generator]).double()
-    x = torch.tensor(data.train.features[:64]).double().T
-    y = torch.tensor(data.train.labels[:64])
-    noise = torch.randn(1, networks.noise_size, 64, generator=generator).double()
-    return networks.terms(x[None], y[None], noise)["bound"].item()
+    model, few = Run(method, data).build().double(), data.train[:64]
+    x, y = torch.tensor(few.features).double(), torch.tensor(few.labels)
+    noise = torch.randn(len(few), model.noise_size, generator=torch.Generator().manual_seed(0))
+    return model.terms(Batch(x, y, noise=noise.double() if method.samples else None))[
+        "bound"
+    ].item()
 
 
 apart = {n: abs(bound(CSG(samples=n)) - bound(CSGInd(samples=n))) for n in (0, csg_paper.SAMPLES)}
@@ -592,7 +598,7 @@ def show_follow_up(study: str, points: int, heading: str, alt: str) -> pd.DataFr
         export(
             study,
             change_table(gains, heading),
-            f"Accuracy on the centred digits. Clear gains and losses are bold. {REMAKE}",
+            f"Accuracy on the centred digits. Clear gains and losses are bold. {SCOPE} {REMAKE}",
         )
     return gains
 
@@ -673,7 +679,7 @@ if len(swept):
     export(
         "mnist_weights",
         change_table(by_weight.sort_values("method", kind="stable"), "Weight"),
-        f"“Before” is at the authors' weight. Clear gains and losses are bold. {REMAKE}",
+        f"“Before” is at the authors' weight. Clear gains and losses are bold. {SCOPE} {REMAKE}",
     )
 
 # %% [markdown]
@@ -736,12 +742,11 @@ for fit in generative:
 #
 # A **probe** is a simple model that reads a property from a code. We show the encoder each test digit at every shift from $-5$ to $5$, so that position and class are independent. Then we fit linear probes on half of the digits, and score them on the others.
 #
-# Random features also carry much of their input. So a probe needs a control, and ours is an untrained network of the same shape.
+# Random features also carry much of their input. So a probe needs a control, and ours is the same network before training.
 
 # %%
 moved, shifts = lab.at_every_shift(sample[:400], range(-5, 6))
-untrained = csg.build([csg], data.schema, [torch.Generator().manual_seed(0)])
-encoders = {"Untrained": untrained}
+encoders = {"Untrained": Run(csg, data).build()}
 encoders |= {method_name(fit.run.method.name): fit.networks for fit in generative}
 probes = pd.DataFrame(
     {"Network": name, "Factor": factor, **lab.probe(values, moved.labels, shifts)}

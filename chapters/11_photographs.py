@@ -34,17 +34,17 @@ device = "auto"
 output_dir = "outputs/11_photographs"
 workers = 0  # at the paper profile, local processes to train on
 scheduler = None  # or the address of a Dask scheduler
-fresh = False  # at the paper profile, retrain the runs that are stored too
+fresh = False  # retrain the runs on photographs that are stored too
 records_dir = None  # None takes the book's own records
 exercise_seed = 0  # draws the numbers in the exercises
 
 # %% tags=["hide-input"]
 from copy import deepcopy
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 
 from cari_book.photographs.explanations import lime_weights
 from cari_book.photographs.rankings import RANKINGS, ranking_claim
@@ -66,15 +66,14 @@ from cari_book.photographs.runs import (
     FINETUNING,
     PICTURED,
     as_features,
-    compare_finetuned,
-    compare_frozen,
+    compare,
     explain,
     first_of_each_class,
     frozen_schedule,
     pick_methods,
 )
-from cari_book.photographs.styled_digits import draw_digits
-from cari_lib import Run, evaluate, load_reported, load_results, train
+from cari_book.photographs.styled_digits import draw_digits, load_styled_digits
+from cari_lib import Run, evaluate, load_reported, load_results, register_dataset, train
 from cari_lib.book import (
     begin_chapter,
     check_choice,
@@ -83,6 +82,7 @@ from cari_lib.book import (
     device_here,
     export_as_text,
     in_words,
+    interval_scope,
     listed,
     method_name,
     pick,
@@ -98,8 +98,16 @@ from cari_lib.book import (
 )
 from cari_lib.datasets import SIDE, features_of, is_at_hand, photographs, require_readable
 from cari_lib.escaping import for_markdown
-from cari_lib.finetuning import image_networks
-from cari_lib.studies import describe_failures, headline_rows, load_records, paired_difference
+from cari_lib.studies import (
+    Majority,
+    OnPhotographs,
+    describe_failures,
+    finetuned,
+    grid,
+    headline_rows,
+    load_records,
+    paired_difference,
+)
 from cari_lib.studies import photographs as photograph_study
 
 profile = begin_chapter(profile)
@@ -137,8 +145,8 @@ output = prepare_output(output_dir, *TABLES, "pacs_heavier")
 
 digits = draw_digits() if source or task is None else draw_digits(task)
 if source:  # a bad image, domain or class stops the run here
-    split_of = partial(photographs.open_split, source, task=task, path=str(data_path))
-    split = split_of(0)
+    options = {"task": task} | ({} if data_path is None else {"path": str(data_path)})
+    split = photographs.open_split(source, 0, **options)
     if finetune:
         require_readable(split.album.pictures)
     else:
@@ -156,6 +164,7 @@ stored = pick(load_results("photographs", records_dir), **HELD_OUT)
 published = load_reported("csg")
 REMAKE = "From stored records, which `make reproduce CHAPTER=11_photographs` remakes."
 LIVE = "Computed on this page."
+SCOPE = interval_scope("pacs")  # as for all images
 
 
 def seeds_of(rows: pd.DataFrame) -> str:
@@ -311,11 +320,17 @@ show_figure(
 )
 
 # %% [markdown]
-# `heads` gives the poster's nine methods, and [the autoencoder](#mnist-baselines). Here their input is the 768 pixel values. Methods with the same seed share a split and start from the same encoder.
+# `heads` gives the poster's nine methods, and [the autoencoder](#mnist-baselines). Here their input is the 768 pixel values. Methods with the same seed share a split and start from the same encoder. The comparison is a study like any other: `run_study` trains each trial, and stores its record.
+
+# %% tags=["remove-input"]
+show_source(compare)
 
 # %%
+register_dataset("digits", load_styled_digits)
+baselines = [Majority(), photograph_study.DenseLogistic()]
 small = photograph_study.heads(768, learning_rate=1e-3, max_epochs=1 if quick else 15)
-drawn = compare_frozen(list(small.values()), digits.dataset, digits.target, digit_seeds, where)
+trials = grid("digits", [*baselines, *small.values()], digit_seeds, task=digits.target)
+drawn = compare(trials, output / "records", where, fresh=True)
 on_digits = pick(drawn.rows, **HELD_OUT)
 
 # %% tags=["hide-input"]
@@ -327,7 +342,7 @@ show_table(
     against_ce(on_digits),
     f"""Set CSG's three variants against CE: accuracy on the held-out style is
     {count_signs(variants)}. Means ± the reach of their 95% intervals, over {seeds_of(on_digits)}.
-    Clear differences are bold. {LIVE}""",
+    Clear differences are bold. {SCOPE} {LIVE}""",
 )
 
 # %% [markdown]
@@ -355,15 +370,13 @@ say(f"""Changing nothing but the tint moves the accuracy of {gains}. A clear gai
 
 # %%
 model = deepcopy(drawn.models["csg-ind"]).cpu().double().requires_grad_()
-rows, weight = digits.dataset(0).train, model.shared.generative_weight
-x, y = torch.tensor(rows.features.T[None]).double(), torch.tensor(rows.labels[None])
+rows, weight = digits.dataset(0).train, model.settings.generative_weight
+x, y = torch.tensor(rows.features).double(), torch.tensor(rows.labels)
 
-_, middle, s = model.encode(x)
-v = middle[:, : model.shared.variation_size]
-z = torch.cat([s, v], dim=1)
+s, z, _ = model.encode(x, noise=None)  # the mean form
 terms = {
-    "Cross-entropy": model.cross_entropy(s, y),
-    "Reconstruction": weight * model.log_input(x, s, v),
+    "Cross-entropy": F.cross_entropy(model.head(s), y),
+    "Reconstruction": weight * model.log_input(z, x),
     "Prior": weight * model.prior(z),
     "CSG-ind less CSG": weight * (model.prior(z, independent=True) - model.prior(z)),
 }
@@ -407,7 +420,7 @@ def show_scores(name: str) -> None:
         f"""{NAMES[name]} on **frozen features**, not comparable with the poster's table. Over the
         tasks, the trained models average from {means.mean().min():.3f} to {means.mean().max():.3f}.
         Held-out accuracy: means ± the reach of their 95% intervals, over {seeds_of(rows)}.
-        {REMAKE}""",
+        {SCOPE} {REMAKE}""",
         output / f"{name}_accuracy",
     )
     by_task, spans = means.mean(axis=1), means.max(axis=1) - means.min(axis=1)
@@ -435,10 +448,10 @@ def show_rankings(name: str) -> None:
         extra = controls if len(claimed) == 1 else []
         show_table(
             difference_table(differences(with_mean(rows, name), claimed + extra), name),
-            f"""**{statement}: {claim.verdict}.** Of {len(signs)} comparisons on frozen features of
+            f"""**{statement}: {claim.verdict} on these images.** Of {len(signs)} comparisons on frozen features of
             {NAMES[name]}, held-out accuracy is {count_signs(signs)}. The mean difference is
             {claim.figure}. {"The last three columns are our own controls." * bool(extra)} Clear
-            differences are bold. {REMAKE}""",
+            differences are bold. {SCOPE} {REMAKE}""",
         )
 
 
@@ -458,7 +471,7 @@ show_rankings("pacs")
 # %% [markdown]
 # A lead over a rival need not be a gain, since adapting can also do harm. So read the last table beside the control CSG-DA − CE, and remember that the weight of DANN and CDAN is our own untuned choice.
 #
-# These intervals cover the split and the first weights. They do not cover the choice of images, still less the choice of domains, of which there are only four. And with so many cells, one or two would come out clear by chance even if no method differed.
+# These intervals cover the split and the first weights. Every seed is scored on the same images, so they [do not cover the choice of images](#benchmarks-coverage), still less the choice of domains, of which there are only four. The smallest domain has 1,670 images, and another sample of that size could move an accuracy by up to $1 / \sqrt{1670} \approx 0.024$. A paired difference usually moves less, but a lead of a point or less is a finding about these images alone. And with so many cells, one or two would come out clear by chance even if no method differed.
 #
 # ### Were the weights too small?
 #
@@ -477,7 +490,7 @@ if len(heavy):
     show_and_export(
         difference_table(gaps, "pacs"),
         f"""Differences in held-out accuracy on PACS, with {photograph_study.HEAVIER} times the weights. Over the
-        four tasks, {findings}. Clear differences are bold. {REMAKE}""",
+        four tasks, {findings}. Clear differences are bold. {SCOPE} {REMAKE}""",
         output / "pacs_heavier",
     )
 else:
@@ -569,18 +582,21 @@ show_explanations(explained, list(PICTURED), list("0123456789"), "held-out digit
 #     -p data_path my_images -p target night
 # ```
 #
-# With `-p dataset pacs -p target cartoon` in their place, the same cells run on PACS. With no parameters they hold out its sketches, if its features are at hand. Features are extracted once, and kept in your cache. The scores go to `results.csv`, and [the manual](../docs/photographs.md) has the details.
+# With `-p dataset pacs -p target cartoon` in their place, the same cells run on PACS. With no parameters they hold out its sketches, if its features are at hand. Features are extracted once, and kept in your cache. The scores go to `results.csv` and the runs' records to `records/`, from which a stopped comparison resumes. [The manual](../docs/photographs.md) has the details.
 
 # %%
 side = 32 if quick else SIDE
 if source and finetune:
     settings = photograph_study.heads(3 * side**2, **FINETUNING | length)
-    run, load = partial(compare_finetuned, side=side), split_of
+    tuned = [finetuned(settings[name]) for name in chosen]
+    trials = grid(
+        source, [Majority(), *tuned], photo_seeds, variant="finetuned", side=side, **options
+    )
 elif source:
     settings = photograph_study.heads(**frozen_schedule(split) | length)
-    run, load = compare_frozen, lambda seed: split_of(seed).frozen()
+    trials = grid(source, baselines + [settings[name] for name in chosen], photo_seeds, **options)
 if source:
-    own = run([settings[name] for name in chosen], load, task, photo_seeds, device=where)
+    own = compare(trials, output / "records", where, fresh)
 
 # %% tags=["hide-input"]
 if not source:
@@ -598,7 +614,7 @@ else:
         {"**fine-tuned**" if finetune else "on **frozen features**"}: {len(split.album.classes)}
         classes, {len(split.train):,} images to train on and {len(split.test):,} held out. Accuracy
         after epoch {settings["ce"].max_epochs}, over {seeds_of(scored)}.
-        {"One seed gives no interval, and supports no claim of a difference." * (photo_seeds == 1)}
+        {"One seed gives no interval, and supports no claim of a difference." if photo_seeds == 1 else SCOPE}
         {LIVE}""",
     )
 
@@ -622,13 +638,13 @@ if asked and own.models:
 # (photo-finetune)=
 # ### Fine-tuning
 #
-# Add `-p finetune True` to train the backbone too, as the authors did. No objective needs rewriting. We put the backbone in front of a method's first layer, and swap the decoder's last layer for a small convolutional network. Then $x$ is the image again.
+# Add `-p finetune True` to train the backbone too, as the authors did. No objective needs rewriting. `finetuned(method)` adds the class below to a method. It puts the backbone in front of the first layer, swaps the decoder's last layer for a small convolutional network, and crops and mirrors each batch. With the data's option `side`, $x$ is the image again. The result is a run like any other: it has a record, and [its input can be attacked](#attack-any-module).
 
 # %% tags=["remove-input"]
-show_source(image_networks)
+show_source(OnPhotographs)
 
 # %% [markdown]
-# The authors' decoder starts from a pretrained image generator, and ours from scratch. Fine-tuning is meant for a GPU. We have tested it only on a CPU, at a tiny size, so the book holds no fine-tuned result.
+# The authors' decoder starts from a pretrained image generator, and ours from scratch. Fine-tuning is meant for a GPU. We have tested it only on a CPU, for a few steps, so the book holds no fine-tuned result.
 #
 # Both papers tried to find the causes from one training distribution. [Finding the causes](12_finding_causes.ipynb) asks what becomes possible with a little more.
 #

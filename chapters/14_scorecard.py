@@ -54,6 +54,7 @@ profile = begin_chapter(profile)
 output = prepare_output(output_dir, "scorecard", files=())
 LIVE = "Computed on this page."
 REMAKE = "From stored records, which `make reproduce` remakes."
+ON_ONE_SET = f"On real data they hold for one test set. {REMAKE}"
 
 
 def show_claims(claims: list[Claim], source: str) -> None:
@@ -71,6 +72,8 @@ def show_claims(claims: list[Claim], source: str) -> None:
 # - **not testable here** if we have no check.
 #
 # The thresholds are a convention, so every row also gives its counts. A claim with many unclear checks may be true and too small to see with our seeds.
+#
+# The intervals are over seeds. On the simulators each seed draws fresh test rows. On Coat, PCIC, CelebA, Shifted MNIST and PACS all seeds share one set of data, so **a verdict there is about that test set**. It says that the difference outlasts the luck of training, and not that it would appear on other users or images. [The benchmarks](#benchmarks-coverage) measure the error that is left out. Weigh a verdict by the size of its result, too.
 #
 # The chart also counts a few stricter tests that we added: those of certified robustness, and one control on Shifted MNIST. In the tables, the numbers of theorems, equations, sections and figures are the paper's own.
 
@@ -133,19 +136,19 @@ show_claims(groups["CaRI: generalisation"], LIVE)
 # A result is the mean of a claim's differences on each data set, with its 95% interval over the seeds. A positive result favours the claim.
 
 # %% tags=["remove-input"]
-show_claims(groups["CaRI: prediction"], REMAKE)
+show_claims(groups["CaRI: prediction"], ON_ONE_SET)
 
 # %% [markdown]
-# Those attacks have the paper's absolute radius, which a method can beat by inflating its code. The next rows use [radii relative to the code's spread](#attack-scale), and count a check only where [a certificate](#attack-certificates) proves the difference.
+# Those attacks have the paper's absolute radius, which a method can beat by inflating its code. The next rows use [radii relative to the code's spread](#attack-scale), and count a check only where [a certificate](#attack-certificates) proves the difference on these test rows.
 
 # %% tags=["remove-input"]
-show_claims(groups["CaRI: certified robustness"], REMAKE)
+show_claims(groups["CaRI: certified robustness"], ON_ONE_SET)
 
 # %% [markdown]
 # The paper's released code computes its "AUC" from predicted labels, which makes it [balanced accuracy](#attack-metrics), so we compare with that. A published score counts as reached unless our whole interval lies below it. That comparison is between two protocols, and on Coat perhaps between two thresholds for the number of stars that counts as a like. [The benchmarks](#benchmarks-distance) price each difference.
 
 # %% tags=["remove-input"]
-show_claims(groups["CaRI: published scores"], REMAKE)
+show_claims(groups["CaRI: published scores"], ON_ONE_SET)
 
 # %% [markdown]
 # ## CaRI: what the code holds
@@ -153,7 +156,7 @@ show_claims(groups["CaRI: published scores"], REMAKE)
 # The first four rows test the paper's sentences by the paper's measure. That measure [is weak evidence](#representations-references) either way: on our simulator even the true cause can be closer to the descendants than to the parents. The last row is the one that tests causality.
 
 # %% tags=["remove-input"]
-show_claims(groups["CaRI: the code"], REMAKE)
+show_claims(groups["CaRI: the code"], ON_ONE_SET)
 
 # %% [markdown]
 # ## CSG: method and theory
@@ -173,7 +176,7 @@ show_claims(groups["CSG: method and theory"], LIVE)
 # %% tags=["remove-input"]
 digits = load_results("shifted_mnist", records_dir)
 repeats = f"Each method has {seed_counts(digits)}. " if len(digits) else ""
-show_claims(groups["CSG: Shifted MNIST"], repeats + REMAKE)
+show_claims(groups["CSG: Shifted MNIST"], repeats + ON_ONE_SET)
 
 # %% [markdown]
 # ## CSG: photographs
@@ -181,7 +184,7 @@ show_claims(groups["CSG: Shifted MNIST"], repeats + REMAKE)
 # Our runs train small heads on frozen features, where the authors fine-tuned the whole network. They test whether the poster's ranking carries over, and say nothing about its accuracies.
 
 # %% tags=["remove-input"]
-show_claims(groups["CSG: photographs"], REMAKE)
+show_claims(groups["CSG: photographs"], ON_ONE_SET)
 
 # %% [markdown]
 # ## What this book adds
@@ -197,7 +200,7 @@ show_claims(additions, f"{REMAKE} The last two are computed on this page.")
 # - Without further assumptions, one distribution does not tell causes from effects. Ask of any method what else it uses.
 # - Causes buy the best worst case, and cost accuracy where nothing changes.
 # - To learn what a model relies on, intervene.
-# - A comparison needs a fixed protocol, a trivial baseline, a control and a paired interval.
+# - A comparison needs a fixed protocol, a trivial baseline, a control and a paired interval. Say what that interval covers.
 #
 # (paper-map)=
 # ## Where CaRI's tables and figures are

@@ -2,9 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 from cari_book.benchmarks.protocols import SCORES, Protocol, rescore, under_all_protocols
+from cari_book.benchmarks.sampling import resampled_auc
 from cari_book.benchmarks.tables import cari_minus, search_choices, search_runs, spread_table
+from cari_lib.book import interval_scope
 from cari_lib.book.comparisons import (
     by_condition,
     count_signs,
@@ -14,6 +17,7 @@ from cari_lib.book.comparisons import (
     standing,
 )
 from cari_lib.book.tables import pick
+from cari_lib.datasets import load_shifted_digits, load_synthetic
 
 SCORES_OF = {"cari": [0.70, 0.62, 0.66], "r-cvae": [0.68, 0.61, 0.645]}
 CELL = {"dataset": "pcic", "split": "ood", "mode": "robust", "norm": "2"}
@@ -141,3 +145,24 @@ def test_rivals_with_one_outcome_share_a_clause():
         "not clearly different from that of Base (+0.010 ± 0.020) and IB (+0.010 ± 0.020); "
         "it is lower than that of logistic regression (−0.200 ± 0.100)"
     )
+
+
+def test_the_bootstrap_over_users_gives_the_spread_between_fresh_test_sets():
+    generator, users = np.random.default_rng(0), np.arange(150).repeat(8)
+
+    def test_set():
+        """A user's rows are copies, so resampling rows would give a third of the true spread."""
+        labels = generator.integers(2, size=150)
+        return (labels + generator.normal(size=(1, 150)))[:, users], labels[users]
+
+    fresh = [
+        roc_auc_score(labels, scores[0]) for scores, labels in (test_set() for _ in range(200))
+    ]
+    resampled = resampled_auc(*test_set(), users, draws=200)
+    assert resampled.std() == pytest.approx(np.std(fresh), rel=0.25)
+
+
+def test_only_the_simulator_is_said_to_redraw_its_test_rows():
+    for name, load in {"synthetic": load_synthetic, "shifted_digits": load_shifted_digits}.items():
+        first, second = ([*load(seed).tests.values()][-1].features for seed in (0, 1))
+        assert np.array_equal(first, second) == ("leave out" in interval_scope(name))

@@ -8,7 +8,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PUBLIC = {"cari_lib", "cari_lib.book.style", "cari_lib.escaping", "cari_lib.scm"} | {
+PUBLIC = {
+    "cari_lib",
+    "cari_lib.book.style",
+    "cari_lib.escaping",
+    "cari_lib.scm",
+    "cari_lib.simulator",
+} | {
     f"cari_lib.{package}"
     for package in [
         "book",
@@ -19,21 +25,11 @@ PUBLIC = {"cari_lib", "cari_lib.book.style", "cari_lib.escaping", "cari_lib.scm"
         "robustness",
         "studies",
         "theory",
+        "training",
     ]
 }
 PUBLIC_MODULES = {"cari_lib.discovery.simulation", "cari_lib.simulator"}  # imported whole
 SUMMARIES = {"intro", "scorecard"}  # which gather the other chapters' results
-NOT_YET_PUBLIC = {
-    "cari_lib.finetuning",
-    "cari_lib.methods.adaptation",
-    "cari_lib.methods.causal",
-    "cari_lib.reference",
-    "cari_lib.robustness.certificate",
-    "cari_lib.robustness.evaluation",
-    "cari_lib.robustness.problems",
-    "cari_lib.simulator",
-    "cari_lib.training",
-}
 
 
 def imports(source):
@@ -49,7 +45,7 @@ def imports(source):
 def is_allowed(chapter, module, name):
     if module.startswith("cari_book"):
         return chapter in SUMMARIES or f"{module}.{name}".split(".")[1] == chapter
-    if module in NOT_YET_PUBLIC or f"{module}.{name}" in PUBLIC_MODULES:
+    if f"{module}.{name}" in PUBLIC_MODULES:
         return True
     return module in PUBLIC and (name is None or name in import_module(module).__all__)
 

@@ -63,10 +63,9 @@ def test_the_answers_at_a_shift_give_the_balanced_accuracy_there(data, fit):
 
 def test_a_swap_takes_s_from_the_first_images_and_v_from_the_second(data, fit):
     first, second = data.train.features[:3], data.train.features[-3:]
-    (_, _, s), (_, middle, _) = (
-        fit.networks.encode(torch.tensor(x).T[None]) for x in (first, second)
-    )
-    expected = fit.networks.decode(s, middle[:, :6])[0].T
+    (one,), (other,) = (fit.networks.encode(torch.tensor(x), None)[1] for x in (first, second))
+    is_s = torch.arange(one.shape[1]) < fit.run.method.code_size
+    expected = fit.networks.decoder(one.where(is_s, other))
     np.testing.assert_allclose(digits.recombine(fit.networks, first, second), expected, atol=1e-6)
 
 

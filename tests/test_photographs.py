@@ -15,51 +15,73 @@ from generated_images import tiny_backbone, use_tiny_backbone, write_tree
 
 from cari_book.photographs.explanations import lime_weights
 from cari_book.photographs.rankings import ranking_claim
-from cari_book.photographs.runs import compare_finetuned, pick_methods
+from cari_book.photographs.runs import compare, explain, pick_methods
 from cari_book.scorecard.photographs import photograph_claims
-from cari_lib import finetuning
+from cari_lib import Attack, Run, evaluate, load_dataset, train
 from cari_lib.datasets import Rows, Schema
+from cari_lib.datasets.backbone import IMAGES_AT_ONCE
 from cari_lib.datasets.photographs import TASKS, open_split
-from cari_lib.finetuning import augment, finetune, image_networks, score_images
-from cari_lib.studies import run_study
+from cari_lib.robustness import bracket
+from cari_lib.studies import Majority, finetuned, grid, read_records, run_study
 from cari_lib.studies.baselines import Logistic
+from cari_lib.studies.finetuning import crop_and_mirror
 from cari_lib.studies.photographs import PIXEL_STD, PIXEL_VALUES, DenseLogistic, heads, photographs
+from cari_lib.training import loop
 
 SIDE = 16
 TINY = {"hidden_size": 12, "middle_size": 12, "code_size": 8, "batch_size": 4, "max_epochs": 1}
 METHODS = heads(3 * SIDE**2, **TINY, learning_rate=0.01, weight_decay=0)
-HOW = {"side": SIDE, "device": "cpu", "progress": False}
+HOW = {"device": "cpu", "progress": False}
 
 
 @pytest.fixture(scope="module")
-def split(tmp_path_factory):
-    return open_split("image_folder", 0, "night", write_tree(tmp_path_factory.mktemp("tree")))
+def options(tmp_path_factory):
+    return {"path": str(write_tree(tmp_path_factory.mktemp("tree"))), "task": "night"}
 
 
-def weights(networks):
-    return torch.cat([parameter.flatten() for parameter in networks.parameters()])
+@pytest.fixture
+def split(options, monkeypatch):
+    use_tiny_backbone(monkeypatch)
+    return open_split("image_folder", 0, **options)
+
+
+def finetune(method, split):
+    return train([Run(finetuned(method), split.images(SIDE))], **HOW)[0]
+
+
+def trials_of(methods, options):
+    tuned = [Majority(), *map(finetuned, methods)]
+    return grid("image_folder", tuned, 1, variant="finetuned", side=SIDE, **options)
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_trains_the_backbone_but_not_its_statistics(split, name):
-    backbone, fresh = tiny_backbone(), tiny_backbone()
-    finetune(METHODS[name], split, backbone, **HOW)
+    backbone, fresh = finetune(METHODS[name], split).networks.backbone, tiny_backbone()
     assert not torch.equal(next(backbone.parameters()), next(fresh.parameters()))
     assert all(map(torch.equal, backbone.buffers(), fresh.buffers()))
 
 
 def test_finetuning_learns_the_classes_and_to_reconstruct(split):
-    method = replace(METHODS["autoencoder"], max_epochs=15, generative_weight=1e-6)
-    networks, history = finetune(method, split, tiny_backbone(), **HOW)
-    assert score_images(networks, split, split.test, SIDE)["accuracy"] == 1
-    assert history["log_input"][-1] > 0.7 * history["log_input"][0]  # both are negative
+    fit = finetune(replace(METHODS["autoencoder"], max_epochs=15, generative_weight=1e-6), split)
+    assert evaluate(fit, fit.run.data.tests["ood"])["accuracy"] == 1
+    assert fit.history["log_input"][-1] > 0.7 * fit.history["log_input"][0]  # both are negative
+
+
+def test_a_finetuned_model_s_images_are_attacked_and_only_its_code_is_certified(split):
+    fit = finetune(replace(METHODS["ce"], max_epochs=15), split)
+    test = fit.run.data.tests["ood"]
+    found = bracket(fit, test, Attack(3, "inf", steps=10, space="input"))
+    moved = np.abs(found.examples.features - np.asarray(test.features))
+    assert moved.shape == (10, 3, SIDE, SIDE) and moved.max() == pytest.approx(3)
+    assert evaluate(fit, found.examples)["accuracy"] == found.high < evaluate(fit, test)["accuracy"]
+    assert found.certified is None and bracket(fit, test, Attack(0.01)).low > 0
 
 
 def test_adaptation_sees_the_target_images_and_not_their_labels(split):
     def trained(pictures):
         changed = replace(split, album=replace(split.album, pictures=pictures))
-        method = replace(METHODS["csg-da"], samples=2, adaptation_weight=1e-4)
-        return weights(finetune(method, changed, tiny_backbone(), **HOW).networks)
+        fit = finetune(replace(METHODS["csg-da"], samples=2, adaptation_weight=1e-4), changed)
+        return torch.cat([weight.flatten() for weight in fit.networks.parameters()])
 
     source, target = split.album.pictures[:10], split.album.pictures[10:]
     other = {"cat": "dog", "dog": "cat"}
@@ -69,29 +91,66 @@ def test_adaptation_sees_the_target_images_and_not_their_labels(split):
 
 
 def test_recomputing_in_parts_leaves_the_gradient_alone():
-    networks = image_networks(METHODS["ce"], tiny_backbone(), 2, SIDE)
-    images, y = torch.randn(6, 3, SIDE, SIDE), torch.tensor([[0, 1] * 3])
-    first = next(networks.trunk.parameters())
-    loss = networks.terms(images.flatten(1).T[None], y, torch.empty(0))["loss"]
-    encoder, networks.trunk = networks.trunk
-    whole = networks.terms(encoder.backbone(images).T[None], y, torch.empty(0))["loss"]
-    assert len(images) > finetuning.IMAGES_AT_ONCE
-    assert torch.allclose(*(torch.autograd.grad(v, first)[0] for v in (loss, whole)), atol=1e-6)
+    backbone = tiny_backbone()
+    images = torch.randn(3 * IMAGES_AT_ONCE, 3, SIDE, SIDE, generator=torch.manual_seed(0))
+    in_parts, whole = (
+        torch.autograd.grad(features.square().mean(), next(backbone.parameters()))[0]
+        for features in (backbone(images), backbone.resnet(images).pooler_output)
+    )
+    assert whole.norm() > 0 and (in_parts - whole).norm() < 1e-4 * whole.norm()
 
 
 def test_a_crop_keeps_its_share_of_the_image_and_half_are_mirrored():
-    ramp = torch.linspace(0, 1, 32).expand(200, 3, 32, 32)
-    seen = augment(ramp, torch.Generator().manual_seed(0))[:, 0, 0]
+    torch.manual_seed(0)
+    seen = crop_and_mirror(torch.linspace(0, 1, 32).expand(200, 3, 32, 32))[:, 0, 0]
     span = seen[:, -1] - seen[:, 0]
     assert 0.7**0.5 - 0.02 < span.abs().min() < 0.86 and 80 < (span < 0).sum() < 120
 
 
-def test_a_diverging_run_is_reported_and_the_others_go_on(split, monkeypatch):
-    use_tiny_backbone(monkeypatch)
-    methods = [replace(METHODS["csg"], learning_rate=1e20), METHODS["ce"]]
-    outcome = compare_finetuned(methods, lambda seed: split, "night", 1, SIDE, "cpu")
-    assert outcome.failures == ["seed 0, csg: loss was not finite in epoch 1"]
+@pytest.mark.usefixtures("split")
+def test_a_diverging_run_is_recorded_and_the_others_go_on(options, tmp_path):
+    trials = trials_of([replace(METHODS["csg-ind"], learning_rate=1e20), METHODS["ce"]], options)
+    with pytest.warns(UserWarning, match="csg-ind .* not finite in epoch 1"):
+        outcome = compare(trials, tmp_path, "cpu", fresh=False)
+    assert len(outcome.failures) == 1 and len(read_records(tmp_path)) == 3
     assert set(outcome.rows["method"]) == {"majority", "ce"} and list(outcome.models) == ["ce"]
+    assert set(outcome.rows["variant"]) == {"finetuned"}
+
+
+def test_a_second_comparison_trains_only_what_lime_explains(split, options, tmp_path, monkeypatch):
+    trials = trials_of([METHODS["ce"], METHODS["dan"]], options)
+    first, trained, start = compare(trials, tmp_path, "cpu", False), [], loop.start_stack
+    monkeypatch.setattr(
+        loop, "start_stack", lambda runs, *how: trained.extend(runs) or start(runs, *how)
+    )
+    second = compare(trials, tmp_path, "cpu", False)
+    assert [run.method.name for run in trained] == ["ce"]
+    pd.testing.assert_frame_equal(first.rows, second.rows)
+
+    model, picture = second.models["ce"], split.album.pictures[split.test[0]]
+    explained = explain([model], picture.pixels(SIDE), 0, samples=4)
+    image = torch.tensor(np.asarray(split.images(SIDE).target[:1]))
+    np.testing.assert_allclose(explained.probabilities, model(image).softmax(dim=1), atol=1e-5)
+
+
+@pytest.mark.usefixtures("split")
+def test_finetuning_on_dask_gives_the_same_records(options):
+    from distributed import LocalCluster
+
+    trials = trials_of([METHODS["csg-da"]], options)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    # Threads, since another process would not have the stand-in backbone.
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+        there = run_study(trials, scheduler=cluster.scheduler_address, **HOW)
+    for one, other in zip(there, run_study(trials, **HOW), strict=True):
+        assert (one["key"], one["scores"]) == (other["key"], other["scores"])
+
+
+@pytest.mark.usefixtures("split")
+def test_finetuning_on_features_names_the_missing_option(options, monkeypatch, tmp_path):
+    generated_data.isolate(monkeypatch, tmp_path)
+    with pytest.raises(ValueError, match="option `side`"):
+        train([Run(finetuned(METHODS["ce"]), load_dataset("image_folder", **options))], **HOW)
 
 
 def test_lime_recovers_additive_effects_and_asks_about_each_image_once():

@@ -69,6 +69,13 @@ def count_signs(differences: pd.DataFrame) -> str:
     return listed(f"{word} in {counts[sign]}" for sign, word in words.items() if sign in counts)
 
 
+def interval_scope(dataset: str) -> str:
+    """A caption's sentence on what intervals over seeds cover. Only simulators redraw test rows."""
+    if dataset == "synthetic":
+        return "Each seed draws its own test rows."
+    return "Intervals leave out the sampling of test rows."
+
+
 def listed(items: Iterable[str]) -> str:
     *others, last = list(items) or ["none"]
     return f"{', '.join(others)} and {last}" if others else last

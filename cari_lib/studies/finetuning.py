@@ -24,6 +24,8 @@ class OnPhotographs:
     """What a method needs to train on images. Its loss stays as it is."""
 
     def backbone(self, schema: Schema) -> nn.Module:
+        if len(schema.shape) != 3:
+            raise ValueError("fine-tuning needs images: load the data with the option `side`")
         return backbone.load_backbone()
 
     def decoder(self: Any, schema: Schema) -> nn.Module:

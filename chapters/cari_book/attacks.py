@@ -15,8 +15,7 @@ from matplotlib.patches import Circle, Rectangle
 
 from cari_lib.book import DATASET_NAMES, NORM_NAMES, draw_chance, method_name, pick
 from cari_lib.book.style import BLUE, GREY, INK, METHOD_STYLES, RED
-from cari_lib.robustness import Bracket
-from cari_lib.robustness.certificate import enclose
+from cari_lib.robustness import Bracket, enclose
 from cari_lib.studies import paired_difference, summarise
 from cari_lib.studies.results import load_results
 

@@ -13,6 +13,7 @@ from cari_lib.book import (
     difference_text,
     draw_chance,
     draw_curves,
+    interval_scope,
     listed,
     method_name,
     pick,
@@ -50,11 +51,12 @@ def is_measured(rows: pd.DataFrame, dataset: str) -> bool:
 
 
 def provenance(rows: pd.DataFrame) -> str:
-    """The last sentence of a caption, for stored rows of one data set."""
+    """The end of a caption, for stored rows of one data set."""
     counts = rows.groupby(["method", "mode", "beta"])["seed"].nunique()
     seeds = " to ".join(map(str, sorted({counts.min(), counts.max()})))
-    return f"""From stored records ({seeds} seed{"s" * (seeds != "1")}), which
-        {_command(rows["dataset"].iloc[0])} remakes."""
+    dataset = rows["dataset"].iloc[0]
+    return f"""{interval_scope(dataset)} From stored records ({seeds} seed{"s" * (seeds != "1")}),
+        which {_command(dataset)} remakes."""
 
 
 def _command(dataset: str) -> str:

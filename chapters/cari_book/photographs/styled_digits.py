@@ -4,6 +4,7 @@ In the source styles the tint mostly goes with the digit. In the held-out style 
 """
 
 import colorsys
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,11 @@ class StyledDigits(NamedTuple):
         return AdaptationDataset("digits", schema, train, validation, tests, target=target)
 
 
+def load_styled_digits(seed: int, *, task: str = "crayon") -> AdaptationDataset:
+    return draw_digits(task).dataset(seed)
+
+
+@cache
 def draw_digits(target: str = "crayon") -> StyledDigits:
     from scipy.ndimage import zoom
     from sklearn.datasets import load_digits

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,13 +9,11 @@ import torch
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
-from torch import Tensor
 
 from cari_lib.datasets import Rows
 from cari_lib.datasets.mnist import SHIFTS, SIDE, shift_images
-from cari_lib.methods.ce import Classifier
-from cari_lib.methods.csg import AutoencoderNetworks
-from cari_lib.robustness.evaluation import evaluate
+from cari_lib.methods.csg import PlainAutoencoder
+from cari_lib.robustness import evaluate
 from cari_lib.training import Fit
 
 PLACES = SHIFTS["train"][:2]  # of a zero, and of a one
@@ -46,10 +43,10 @@ def score_rows(fits: Sequence[Fit]) -> pd.DataFrame:
 
 def answers_by_shift(fit: Fit, centred: Rows, shifts: Sequence[int]) -> pd.DataFrame:
     """For each digit and shift, the share of the images that are called a one."""
-    networks, rows = cast(Classifier, fit.networks), []
+    model, rows = fit.require_networks(), []
     for shift in shifts:
-        code = networks.encode(_as_batch(shift_images(centred.features, shift), networks))[2]
-        answers = _as_rows(networks.head(code)).argmax(axis=1)
+        x = torch.tensor(shift_images(centred.features, shift)).to(model.steps)
+        answers = model(x).argmax(dim=1).cpu().numpy()
         rows += [
             {"method": fit.run.method.name, "seed": fit.run.seed, "shift": shift, "digit": digit}
             | {"value": answers[centred.labels == digit].mean()}
@@ -58,16 +55,18 @@ def answers_by_shift(fit: Fit, centred: Rows, shifts: Sequence[int]) -> pd.DataF
     return pd.DataFrame(rows)
 
 
-def latents(networks: AutoencoderNetworks, features: np.ndarray) -> dict[str, np.ndarray]:
+@torch.no_grad()
+def latents(model: PlainAutoencoder, features: np.ndarray) -> dict[str, np.ndarray]:
     """The means of s and v, each rows x units."""
-    _, middle, s = networks.encode(_as_batch(features, networks))
-    return {"s": _as_rows(s), "v": _as_rows(middle[:, : networks.shared.variation_size])}
+    _, middle, s = model.layers(model.embed(torch.tensor(features).to(model.steps)))
+    return {"s": s.cpu().numpy(), "v": middle[:, : model.settings.variation_size].cpu().numpy()}
 
 
-def recombine(networks: AutoencoderNetworks, s_from: np.ndarray, v_from: np.ndarray) -> np.ndarray:
+@torch.no_grad()
+def recombine(model: PlainAutoencoder, s_from: np.ndarray, v_from: np.ndarray) -> np.ndarray:
     """Decode the s of some images together with the v of others."""
-    s, v = latents(networks, s_from)["s"], latents(networks, v_from)["v"]
-    return _as_rows(networks.decode(_as_batch(s, networks), _as_batch(v, networks)))
+    z = np.hstack([latents(model, s_from)["s"], latents(model, v_from)["v"]])
+    return model.decoder(torch.tensor(z).to(model.steps)).cpu().numpy()
 
 
 def donors(centred: Rows, pairs: int) -> tuple[np.ndarray, np.ndarray]:
@@ -117,11 +116,3 @@ def probe(values: np.ndarray, labels: np.ndarray, shifts: np.ndarray) -> dict[st
         .score(values[half:], truth[half:])
         for name, (reader, truth) in tasks.items()
     }
-
-
-def _as_batch(rows: np.ndarray, networks: Classifier) -> Tensor:
-    return torch.tensor(rows).to(networks.trunk.weight).T[None]
-
-
-def _as_rows(batch: Tensor) -> np.ndarray:
-    return batch[0].T.detach().cpu().numpy()

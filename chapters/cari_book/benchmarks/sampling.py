@@ -1,0 +1,34 @@
+"""How far a score would move on other test rows, which no number of seeds can show."""
+
+import numpy as np
+import torch
+from sklearn.metrics import roc_auc_score
+
+from cari_lib.datasets import Rows, load_dataset
+from cari_lib.training import Fit
+
+
+def users_of(dataset: str) -> np.ndarray:
+    """The user behind each OOD row. The simulator's rows are independent, so each is its own."""
+    rows = load_dataset("coat_ids" if dataset == "coat" else dataset).tests["ood"]
+    return rows.ids[:, 0] if rows.ids.size else np.arange(len(rows))
+
+
+def scores_of(fit: Fit, rows: Rows) -> np.ndarray:
+    model = fit.require_networks()
+    x, ids = (torch.tensor(part, device=model.steps.device) for part in (rows.features, rows.ids))
+    return model(x, ids).diff(dim=1)[:, 0].cpu().numpy()
+
+
+def resampled_auc(
+    scores: np.ndarray, labels: np.ndarray, users: np.ndarray, draws: int
+) -> np.ndarray:
+    """The mean AUC of `scores`, seeds x rows, on each bootstrap sample of whole users.
+
+    Every call draws the same samples, so two methods' results can be subtracted.
+    """
+    names, user_of_row = np.unique(users, return_inverse=True)
+    chances = np.full(len(names), 1 / len(names))
+    times = np.random.default_rng(0).multinomial(len(names), chances, draws)[:, user_of_row]
+    areas = [[roc_auc_score(labels, row, sample_weight=t) for row in scores] for t in times]
+    return np.mean(areas, axis=1)
