@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from functools import lru_cache, partial
@@ -27,7 +27,7 @@ Work = list[tuple[list[Job], bool]]  # each stack, and whether to compile it
 
 
 def run_study(
-    trials: Sequence[Trial],
+    trials: Iterable[Trial],
     folder: str | Path | None = None,
     *,
     device: str = "auto",
@@ -64,6 +64,7 @@ def run_study(
     check_count("threads", threads)
     # A cluster's devices need not exist on this machine.
     device_type = str(device).partition(":")[0] if scheduler else resolve_device(device).type
+    trials = list(trials)
     _require_own_names([trial for trial in trials if folder is not None or not trial.data])
     jobs = make_jobs(trials)
     records: dict[str, Record] = {}
