@@ -129,7 +129,12 @@ def _leave_one_out(runs: Sequence[Run], device: torch.device) -> dict[Run, list[
 def _score(fit: Fit, scoring: Scoring) -> Scores:
     scores: Scores = {}
     for split, rows in _splits(fit.run.data, scoring).items():
-        results = [evaluate(fit, rows, attack) for attack in (None, *scoring.attacks)]
+        attacked = [evaluate(fit, rows, attack) for attack in scoring.attacks]
+        # A model may have a certificate against only some attacks. None keeps the others' places.
+        blanks = {metric: None for result in attacked for metric in result}
+        results: list[dict[str, Any]] = [evaluate(fit, rows)]
+        for attack, result in zip(scoring.attacks, attacked, strict=True):
+            results.append(blanks | result if attack.certify else result)
         if rows.truth is not None:
             results.append(
                 against_truth(logits_of(fit, rows).log_softmax(dim=1).cpu().numpy(), rows)
@@ -137,7 +142,8 @@ def _score(fit: Fit, scoring: Scoring) -> Scores:
         if scoring.dependence:
             results.append(_dependence(fit, rows[:DEPENDENCE_ROWS]))
         for metric, value in (item for result in results for item in result.items()):
-            scores.setdefault(split, {}).setdefault(metric, []).append(_round(value))
+            values = scores.setdefault(split, {}).setdefault(metric, [])
+            values.append(None if value is None else _round(value))
     return scores
 
 

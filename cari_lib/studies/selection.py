@@ -83,7 +83,7 @@ def _rows(record: Record, every_epoch: bool) -> Iterator[dict[str, Any]]:
                 for metric, values in metrics.items():
                     if not metric.startswith(CERTIFIED):
                         value = values[place if metric.startswith("adv_") else 0]
-                    elif "certify" in attack:
+                    elif "certify" in attack and values[certified_before] is not None:
                         value = values[certified_before]
                     else:
                         continue
