@@ -9,19 +9,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from attacked_models import (
+    GROUPS,
+    close,
+    excess,
+    logits_of,
+    margins,
+    opaque,
+    table,
+    untrained,
+    variants,
+)
 from scipy.optimize import minimize
 from small_problems import SMALL, make_data, small
-from torch import nn
 
 from cari_lib import CE, CSG, Attack, Base, CaRI, Run, encode, evaluate, train
 from cari_lib.attacks import NORMS
-from cari_lib.datasets import Dataset, Rows, Schema
-from cari_lib.methods.method import Batch
+from cari_lib.datasets import Rows
 from cari_lib.robustness import MaskedGradientWarning, bracket, bracket_curve
 from cari_lib.robustness.certificate import TOUCHES, enclose
 from cari_lib.robustness.chain import FUNCTIONS
 from cari_lib.robustness.region import Region
-from cari_lib.training import Fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::cari_lib.robustness.MaskedGradientWarning")
 
@@ -29,51 +37,6 @@ MODELS = {"elu": Base(**SMALL)} | {
     name: small(CE, activation=name, code_activation=name) for name in ("sigmoid", "tanh", "relu")
 }
 LINEAR = small(CE, activation="identity", code_activation="identity")
-GROUPS = ((2, 3, 4), (5,))
-
-
-def table(classes=2, id_counts=()):
-    """Two numbers, a one-hot block of three and a flag."""
-    data = make_data(classes, id_counts, rows=120)
-
-    def recode(rows):
-        x = rows.features
-        parts = x[:, :2], np.eye(3)[x[:, 2:5].argmax(axis=1)], x[:, 5:] > 0
-        return Rows(np.hstack(parts).astype(np.float32), rows.ids, rows.labels)
-
-    train_rows, validation, test = map(recode, data.splits.values())
-    return Dataset("table", Schema(6, id_counts, classes), train_rows, validation, {"iid": test})
-
-
-def untrained(method, data, seed=0, gain=3):
-    """Random weights, large enough to bend, and test rows that carry the model's own labels."""
-    networks = method.build([method], data.schema, [torch.Generator().manual_seed(seed)])
-    for parameter in networks.parameters():
-        parameter *= gain
-    fit, rows = Fit(Run(method, data), networks), data.tests["iid"]
-    last = getattr(networks.head, "second", networks.head)
-    mean = logits_of(fit, rows).mean(dim=0).float()
-    last.bias[0, :, 0] -= mean[-last.bias.shape[1] :]
-    return fit, replace(rows, labels=logits_of(fit, rows).argmax(dim=1).numpy())
-
-
-def logits_of(fit, rows, space="input"):
-    features, ids, _ = Batch.of([rows], "cpu")
-    z = features if space == "code" else fit.networks.represent(features, ids)
-    return fit.networks.head(z)[0].T.double().detach()
-
-
-def excess(logits, labels):
-    """Each class's logit less the true class's."""
-    return logits - logits.gather(1, torch.tensor(labels)[:, None])
-
-
-def margins(logits, labels):
-    return -excess(logits, labels).scatter(1, torch.tensor(labels)[:, None], -torch.inf).amax(dim=1)
-
-
-def close(actual, expected, atol=1e-4):
-    torch.testing.assert_close(torch.as_tensor(actual), expected, atol=atol, rtol=1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -161,12 +124,14 @@ def test_both_ends_are_exact_on_a_linear_model(classes, norm, space):
     at_corners = logits_of(fit, corners, space)
     weight = (at_corners[:-1] - at_corners[-1]).T
     dual = (weight - weight[rows.labels][:, None]).norm(1 if norm == "inf" else 2, dim=2)
-    expected = excess(logits_of(fit, rows), rows.labels) + 0.2 * dual
+    clean = excess(logits_of(fit, rows), rows.labels)
+    beta = (-clean / dual).nan_to_num(np.inf).amin(dim=1).quantile(0.5).item()  # it breaks half
+    expected = clean + beta * dual
 
-    found = bracket(fit, rows, Attack(0.2, norm, space=space, restarts=classes - 1))
+    found = bracket(fit, rows, Attack(beta, norm, space=space, restarts=classes - 1))
     close(found.certified, expected)
     close(margins(found.attacked, rows.labels), margins(expected, rows.labels))
-    assert 0 < found.low == found.high < 1
+    assert found.low == found.high == 0.5
 
 
 @pytest.mark.parametrize("changes", [0, 1, 2])
@@ -176,17 +141,6 @@ def test_a_linear_model_stays_exact_with_bounds_and_categories(norm, changes):
     limits = {"bounds": [(0, -0.5, 1), (1, None, 0.5)], "groups": GROUPS, "changes": changes}
     found = bracket(fit, rows, Attack(0.6, norm, space="input", **limits))
     close(excess(found.attacked, rows.labels), found.certified, atol=1e-9)
-
-
-def variants(rows, id_counts, changes):
-    """Every valid way to change at most `changes` categories, and which rows it is open to."""
-    for block, flag, *ids in itertools.product(np.eye(3), (0, 1), *map(range, id_counts)):
-        x = rows.features.copy()
-        x[:, 2:5], x[:, 5] = block, flag
-        new_ids = np.tile(np.array(ids, int), (len(rows), 1))
-        changed = [(x != rows.features)[:, group].any(axis=1) for group in map(list, GROUPS)]
-        count = np.sum([*changed, *(new_ids != rows.ids).T], axis=0)
-        yield Rows(x, new_ids, rows.labels), torch.tensor(count <= changes)
 
 
 @pytest.mark.parametrize("changes", [1, 2])
@@ -245,8 +199,8 @@ def test_every_example_is_a_valid_row(norm):
 def recoded(fit, matrix):
     """The same classifier, with `matrix @ z` for its code."""
     networks = copy.deepcopy(fit.networks)
-    networks.represent = lambda features, ids: matrix @ fit.networks.represent(features, ids)
-    networks.head.first.weight.data = networks.head.first.weight @ matrix.inverse()
+    networks.represent = lambda features, ids: fit.networks.represent(features, ids) @ matrix.T
+    networks.head[0].weight.data = networks.head[0].weight @ matrix.inverse()
     return replace(fit, networks=networks)
 
 
@@ -310,19 +264,6 @@ def test_a_staircase_is_caught_and_a_smooth_model_is_not(trained):
             assert not bracket(smooth, smooth.run.data.tests["iid"], attack).warnings
 
 
-class AsOneModule(nn.Module):
-    def __init__(self, networks, space):
-        super().__init__()
-        self.networks, self.space = networks, space
-
-    def forward(self, x):
-        # The library's own ELU works in place, which autograd cannot follow.
-        networks, h = self.networks, x.T[None]
-        if self.space == "input":
-            h = nn.functional.elu(networks.mean(nn.functional.elu(networks.trunk(h))))
-        return networks.head.second(nn.functional.elu(networks.head.first(h)))[0].T
-
-
 @pytest.mark.parametrize("space", ["code", "input"])
 @pytest.mark.parametrize(("norm", "beta"), [("2", 0.8), ("inf", 0.3)])
 @pytest.mark.parametrize("classes", [2, 4])
@@ -333,23 +274,42 @@ def test_our_pgd_is_no_weaker_than_foolbox(trained, classes, norm, beta, space, 
     import foolbox
 
     fit, rows = trained[classes], trained[classes].run.data.tests["iid"]
-    module = AsOneModule(copy.deepcopy(fit.networks), space).eval()
+    module = fit.networks.head if space == "code" else fit.networks
     model = foolbox.PyTorchModel(module, bounds=(-1e3, 1e3), device="cpu")
     clean = torch.tensor(encode(fit, rows) if space == "code" else rows.features)
-    found = bracket(fit, rows, Attack(beta, norm, space=space))
-    high, low = (margins(end, rows.labels) for end in (found.attacked, found.certified))
-    assert found.high < evaluate(fit, rows)["accuracy"]
+    read, called = (bracket(f, rows, Attack(beta, norm, space=space)) for f in (fit, opaque(fit)))
+    assert read.high < evaluate(fit, rows)["accuracy"]
     kind = foolbox.attacks.L2PGD if norm == "2" else foolbox.attacks.LinfPGD
     for theirs in (kind(), kind(rel_stepsize=2.5 / 20, steps=20, random_start=False)):
         with torch.random.fork_rng():
             torch.manual_seed(0)
             _, points, broken = theirs(model, clean, torch.tensor(rows.labels), epsilons=beta)
         their_margins = margins(module(points).double(), rows.labels)
-        assert found.high <= 1 - broken.double().mean().item() + 1e-9
-        assert high.mean() <= their_margins.mean() + 1e-4 and (low <= their_margins + 1e-4).all()
+        assert (margins(read.certified, rows.labels) <= their_margins + 1e-4).all()
+        for found in (read, called):
+            assert found.high <= 1 - broken.double().mean().item() + 1e-9
+            assert margins(found.attacked, rows.labels).mean() <= their_margins.mean() + 1e-4
         if space == "code":  # the faster attack that the tables use
             plain = evaluate(fit, rows, Attack(beta, norm))["adv_accuracy"]
             assert plain <= 1 - broken.double().mean().item() + 1e-9
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("gain", [2, 30], ids=["smooth", "saturated"])
+def test_an_attack_of_radius_zero_changes_no_score(gain, classes, norm):
+    """A saturated model ties many rows, which a sum in another precision would tell apart."""
+    threats = [{}, {"certify": True}, {"relative": "spread"}, {"space": "input", "certify": True}]
+    threats += [{"relative": "covariance"}] * (norm == "2")
+    data = make_data(classes, (4,), rows=400)
+    for name, others in (("elu", [{"kind": "noise"}]), ("sigmoid", [])):
+        read, rows = untrained(MODELS[name], data, gain=gain)[0], data.tests["iid"]
+        clean = evaluate(read, rows)
+        for fit, threat in itertools.product((read, opaque(read)), threats + others):
+            scores = evaluate(fit, rows, Attack(0, norm, **threat))
+            assert scores.pop("adv_masked_share", 0) == 0
+            for metric, value in scores.items():
+                assert value == clean[metric.removeprefix("adv_").removeprefix("certified_")]
 
 
 def test_evaluate_adds_metrics_only_when_asked(trained):
@@ -394,7 +354,7 @@ def test_a_bad_threat_model_is_refused(settings, message):
         bracket(*untrained(LINEAR, table()), Attack(0.1, **settings))
 
 
-def test_strange_rows_and_strange_encoders_are_refused(trained):
+def test_strange_rows_are_refused(trained):
     fit, rows = trained[2], trained[2].run.data.tests["iid"]
     for bad, message in [
         (rows[:0], "rows must be at least 1 rows of 6 features"),
@@ -403,5 +363,3 @@ def test_strange_rows_and_strange_encoders_are_refused(trained):
     ]:
         with pytest.raises(ValueError, match=message):
             bracket(fit, bad, Attack(0.1))
-    with pytest.raises(ValueError, match="does not encode as Base or CE does"):
-        bracket(recoded(fit, 2 * torch.eye(8)), rows, Attack(0.1, space="input"))

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from cari_lib.datasets.dataset import Rows, Schema
+from cari_lib.methods.method import predicting
 from cari_lib.robustness.certificate import certify
-from cari_lib.robustness.problems import on_code, on_input
+from cari_lib.robustness.problems import on_code, on_input, predict
 from cari_lib.robustness.search import margin, search
 from cari_lib.robustness.threat import Attack
 from cari_lib.training import Fit
@@ -102,11 +103,13 @@ def bracket(fit: Fit, rows: Rows, attack: Attack, *, reference: Rows | None = No
     if attack.relative or attack.groups:
         _check_rows("reference", reference, data.schema, least=2)
     pose = on_code if attack.space == "code" else on_input
-    logits, layers, region, examples = pose(model, rows, attack, reference)
-
-    y = torch.tensor(rows.labels, device=region.start.device).long()
-    found = search(logits, region, y, attack.steps, attack.restarts)
+    y = torch.tensor(rows.labels, device=model.steps.device).long()
+    with predicting(model):
+        logits, layers, region, examples = pose(model, rows, attack, reference)
+        found = search(logits, region, y, attack.steps, attack.restarts)
     attacked, certified, flat = found.logits, None, found.flat
+    if not (region.moves or region.changes):  # double precision would part the model's own ties
+        attacked = predict(model, rows).double()
     if not region.moves and region.changes <= 1:  # the search has tried every point
         certified = -margin(attacked, y)[:, None].expand_as(attacked).scatter(1, y[:, None], 0)
     elif layers:

@@ -55,23 +55,21 @@ def finish(layers: Sequence[Layer], h: Tensor) -> Tensor:
 def head_layers(model: Model, code_shape: tuple[int, ...]) -> list[Layer]:
     layers = _read([model.head], code_shape, model.steps.device)
     if not layers or layers[-1].activation != "identity":
-        raise Unreadable("its head does not end in a linear layer")
+        shape = output_shape(model.head, code_shape, "head")
+        layers.append(_as_layer(nn.Identity(), shape, model.steps.device))
     return layers
 
 
 def encoder_layers(model: Model) -> list[Layer]:
     """They read the features, followed by the embedding of each id."""
-    path = {
-        "embed",
-        "represent",
-        "forward",
-        "layers" if isinstance(model, Classifier) else "encode",
-    }
-    for kind in type(model).__mro__:
-        if "encoder_layers" in vars(kind) and kind is not Model:
+    encoder = "layers" if isinstance(model, Classifier) else "encode"
+    for owner in (model, *type(model).__mro__):
+        if "encoder_layers" in vars(owner) and owner is not Model:
             break
-        if path & set(vars(kind)):
-            raise Unreadable(f"{kind.__name__} encodes in its own way")
+        if own := {"embed", encoder, "represent", "forward"} & set(vars(owner)):
+            raise Unreadable(f"it has its own `{min(own)}`")
+    for part in (model, model.embedding) if model.schema.id_counts else (model,):
+        _require_unedited(part)
     device, schema = model.steps.device, model.schema
     layers = _read([model.backbone], schema.shape, device) if schema.features else []
     if layers and schema.id_counts:  # the ids' vectors pass the backbone by
@@ -115,9 +113,13 @@ def _read(
 
 def _leaves(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
     for module in modules:
-        if module._forward_hooks or module._forward_pre_hooks:
-            raise Unreadable("it has a hook")
+        _require_unedited(module)
         yield from _leaves(module) if type(module) is nn.Sequential else [module]
+
+
+def _require_unedited(module: nn.Module) -> None:
+    if module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module):
+        raise Unreadable("it has a hook")
 
 
 @torch.no_grad()

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from cari_lib.attacks import is_two_layers, pgd
 from cari_lib.datasets.dataset import Rows
 from cari_lib.methods.cari import PlainCaRI
+from cari_lib.methods.method import Model, predicting
 from cari_lib.robustness.brackets import bracket
-from cari_lib.robustness.problems import blocks, codes
+from cari_lib.robustness.problems import codes, codes_to_attack, predict
 from cari_lib.robustness.threat import Attack
 from cari_lib.training import Fit
 from cari_lib.training.batches import block_rows
@@ -18,6 +19,7 @@ from cari_lib.training.metrics import METRICS, score_logits
 NOISE_SEARCH = 0.005  # the radius of the weak attack's search
 
 
+@torch.inference_mode(False)
 def evaluate(fit: Fit, rows: Rows, attack: Attack | None = None) -> dict[str, float]:
     """AUC, balanced accuracy and accuracy; under an attack their names start with "adv_".
 
@@ -27,22 +29,29 @@ def evaluate(fit: Fit, rows: Rows, attack: Attack | None = None) -> dict[str, fl
     y = torch.tensor(rows.labels, device=model.steps.device).long()
     if not attack:
         return score_logits(logits_of(fit, rows), y)
-    if not (attack.is_plain and isinstance(model, PlainCaRI) and is_two_layers(model.head)):
-        if attack.kind == "noise":
-            raise ValueError(f"the noise attack is for CaRI's family, not {fit.run.method.name}")
-        both_ends = bracket(fit, rows, attack).scores()
-        return both_ends if attack.certify else {f"adv_{n}": both_ends[f"adv_{n}"] for n in METRICS}
+    if attack.kind == "noise" and not isinstance(model, PlainCaRI):
+        raise ValueError(f"the noise attack is for CaRI's family, not {fit.run.method.name}")
+    closed_form = attack.is_plain and isinstance(model, PlainCaRI) and is_two_layers(model.head)
+    if closed_form or attack.kind == "noise":
+        scores = score_logits(_attack_head(model, rows, y, attack), y)
+        return {f"adv_{name}": value for name, value in scores.items()}
+    both_ends = bracket(fit, rows, attack).scores()
+    return both_ends if attack.certify else {f"adv_{n}": both_ends[f"adv_{n}"] for n in METRICS}
+
+
+def _attack_head(model: Model, rows: Rows, y: Tensor, attack: Attack) -> Tensor:
+    """The logits under the attacks of CaRI's paper."""
     generator, size, logits = torch.Generator().manual_seed(0), block_rows(model.schema), []
-    for z, labels in zip(codes(model, rows).split(size), y.split(size), strict=True):
-        if attack.kind == "pgd":
-            delta = pgd(
-                model.head, z, labels, beta=attack.beta, norm=attack.norm, steps=attack.steps
-            )
-        else:
-            noise = torch.randn(z.T.shape, generator=generator).T.to(z)
-            delta = noise_attack(model.head, z, labels, noise, beta=attack.beta, norm=attack.norm)
-        logits.append(model.head(z + delta).detach())
-    return {f"adv_{name}": value for name, value in score_logits(torch.cat(logits), y).items()}
+    head, beta, norm = model.head, attack.beta, attack.norm
+    with predicting(model):
+        for z, labels in zip(codes_to_attack(model, rows).split(size), y.split(size), strict=True):
+            if attack.kind == "pgd":
+                delta = pgd(head, z, labels, beta=beta, norm=norm, steps=attack.steps)
+            else:
+                noise = torch.randn(z.T.shape, generator=generator).T.to(z)
+                delta = noise_attack(head, z, labels, noise, beta=beta, norm=norm)
+            logits.append(head(z + delta))
+    return torch.cat(logits)
 
 
 def noise_attack(
@@ -64,8 +73,6 @@ def encode(fit: Fit, rows: Rows) -> np.ndarray:
     return codes(fit.require_networks(), rows).flatten(1).cpu().numpy()
 
 
-@torch.no_grad()
 def logits_of(fit: Fit, rows: Rows) -> Tensor:
     """Rows x classes."""
-    model = fit.require_networks()
-    return torch.cat([model(*block) for block in blocks(model, rows)])
+    return predict(fit.require_networks(), rows)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from cari_lib.datasets.dataset import Rows
-from cari_lib.methods.method import Model
+from cari_lib.methods.method import Model, predicting
 from cari_lib.robustness.chain import (
     Layer,
     Unreadable,
@@ -26,6 +26,8 @@ from cari_lib.robustness.chain import (
 from cari_lib.robustness.region import Category, Region
 from cari_lib.robustness.threat import Attack
 from cari_lib.training.batches import as_tensor, block_rows
+
+CHECKED_ROWS = 256
 
 
 class Problem(NamedTuple):
@@ -44,13 +46,29 @@ def blocks(model: Model, rows: Rows) -> Iterator[tuple[Tensor, Tensor | None]]:
         yield as_tensor("x", part.features, device).to(model.steps), ids
 
 
-@torch.no_grad()
+def predict(model: Model, rows: Rows) -> Tensor:
+    with predicting(model):
+        return torch.cat([model(*block) for block in blocks(model, rows)])
+
+
 def codes(model: Model, rows: Rows) -> Tensor:
-    return torch.cat([model.represent(*block) for block in blocks(model, rows)])
+    with predicting(model):
+        return torch.cat([model.represent(*block) for block in blocks(model, rows)])
+
+
+def codes_to_attack(model: Model, rows: Rows) -> Tensor:
+    """An attack on the head says nothing of a model whose `forward` does more."""
+    z, (x, ids) = codes(model, rows), next(blocks(model, rows[:CHECKED_ROWS]))
+    if _differ(model.head(model.represent(x, ids)), model(x, ids)):
+        raise ValueError(
+            f"{model.settings.name}'s logits are not its head's on its code, so only its input can "
+            "be attacked; use space='input'"
+        )
+    return z
 
 
 def on_code(model: Model, rows: Rows, attack: Attack, reference: Rows) -> Problem:
-    z = codes(model, rows)
+    z = codes_to_attack(model, rows)
     shape, z = tuple(z.shape[1:]), z.flatten(1).double()
     unit = None
     if attack.relative:
@@ -102,7 +120,7 @@ def on_input(model: Model, rows: Rows, attack: Attack, reference: Rows) -> Probl
     features, ids = torch.tensor(given, device=device), as_tensor("ids", rows.ids, device)
 
     # A point is the features, and then each id's vector or, for a model that is called, its number.
-    layers = _checked_layers(model, rows[:256])
+    layers = _checked_layers(model, rows[:CHECKED_ROWS])
     numbers = [torch.arange(count)[:, None].to(features) for count in schema.id_counts]
     tables = embeddings(model) if layers else numbers
     point = torch.cat([features, *(table[ids[:, c]] for c, table in enumerate(tables))], dim=1)
@@ -162,7 +180,6 @@ def _room(features: Tensor, attack: Attack) -> Tensor:
     return room.clamp_min(0)
 
 
-@torch.no_grad()
 def _checked_layers(model: Model, rows: Rows) -> list[Layer] | None:
     """A certificate of another network is worthless, so the layers must give the model's logits."""
     x, ids = next(blocks(model, rows))
@@ -175,7 +192,10 @@ def _checked_layers(model: Model, rows: Rows) -> list[Layer] | None:
     vectors = [] if ids is None else [model.embedding(ids)]
     for scale in (1, -3):  # also far from the data, where an edit such as a clamp may first show
         point = torch.cat([scale * x.flatten(1), *vectors], dim=1).double()
-        read, real = finish(layers, layers[0].affine(point)), model(scale * x, ids)
-        if (read - real).norm() > 1e-3 * real.norm() + 1e-5:
+        if _differ(finish(layers, layers[0].affine(point)), model(scale * x, ids)):
             return None
     return layers
+
+
+def _differ(logits: Tensor, real: Tensor) -> bool:
+    return bool((logits - real).norm() > 1e-3 * real.norm() + 1e-5)
