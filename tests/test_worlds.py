@@ -68,7 +68,8 @@ def test_a_constant_guess_has_the_loss_and_distance_that_it_should():
 
 def test_every_method_has_three_settings_in_every_task():
     for study in STUDIES.values():
-        arms = [(t.options["task"], t.method.name) for t in study.trials(*study.seeds, 1)]
+        trials = study.trials(*study.seeds, 1)
+        arms = [(t.options["task"], t.method.name, t.selection) for t in trials]
         assert {arms.count(arm) for arm in arms} == {3}
 
 

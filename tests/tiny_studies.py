@@ -8,12 +8,14 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 from cari_lib.methods import Base, CaRI
 from cari_lib.robustness import Attack
 from cari_lib.studies import Scoring, grid, run_study
 from cari_lib.studies.baselines import Majority
+from cari_lib.studies.trials import Job
 
 TINY = {"hidden_size": 6, "code_size": 4, "batch_size": 32, "max_epochs": 3}
 SCORING = Scoring((Attack(0.3, steps=2),))
@@ -36,6 +38,11 @@ def tiny_study():
 
 def run(trials, folder=None, **how):
     return run_study(trials, folder, **{"device": "cpu", "progress": False} | how)
+
+
+def key_of(trial, digest):
+    """The key of the trial's record on data with that digest."""
+    return Job.key.func(SimpleNamespace(identity=trial.describe(), digest=digest))
 
 
 def measured(records):
@@ -63,10 +70,9 @@ class Fatal(Base):
     name: ClassVar[str] = "fatal"
     note: str = ""
 
-    @classmethod
-    def build(cls, runs, schema, generators):
-        note = Path(runs[0].note)
+    def backbone(self, schema):
+        note = Path(self.note)
         if multiprocessing.parent_process() and not note.exists():
             note.write_text(str(os.getpid()))
             os.kill(os.getpid(), signal.SIGKILL)
-        return super().build(runs, schema, generators)
+        return super().backbone(schema)

@@ -1,17 +1,18 @@
 import copy
+import math
 
 import numpy as np
 import pytest
 import torch
 from scipy.special import expit
 
-from cari_lib import CSG, CaRI
+from cari_lib import CSG, Base, CaRI
 from cari_lib.datasets import Rows, Schema
 from cari_lib.tabular.estimators.fitting import fit_temperature
-from cari_lib.tabular.estimators.folds import FoldStack, plan_folds
+from cari_lib.tabular.estimators.folds import FoldStack, plan_folds, shrink_columns
 from cari_lib.tabular.estimators.schedule import Schedule
 from cari_lib.tabular.estimators.screening import screen
-from cari_lib.tabular.estimators.updates import AveragedAdamW, shrink_columns
+from cari_lib.training.stack import Stack
 
 SIZES = {"hidden_size": 8, "code_size": 4}
 
@@ -25,7 +26,7 @@ def test_the_kept_arrays_compute_what_the_trained_networks_do(method, classes, i
     rows = Rows(x, ids, np.digitize(np.abs(x[:, 0]), [0.5, 1][: classes - 1]))
     schema, device = Schema(3, id_counts, classes), torch.device("cpu")
     stack = FoldStack(method, rows, schema, Schedule(), 0, device, None)
-    stack.train(5)
+    stack.stack.train(stack.batches(5))
     held_out, network = rows[stack.folds[0]], stack.first_network()
     assert network.curves.columns.tolist() == [0]
     logits = network.logits(held_out.features, held_out.ids)
@@ -55,19 +56,32 @@ def test_the_temperature_undoes_overconfidence():
     assert fit_temperature(2.5 * logits, labels) == pytest.approx(2.5, rel=0.05)
 
 
-def test_the_optimiser_is_adamw_and_averaging_leaves_it_alone():
-    ours = torch.nn.ParameterList([torch.linspace(-1, 1, 6).view(1, 6)]).requires_grad_(False)
-    theirs = copy.deepcopy(ours)
-    optimiser = AveragedAdamW(ours, learning_rate=0.1, weight_decay=0.3)
-    stock = torch.optim.AdamW(theirs.parameters(), 0.1, (0.9, 0.99), weight_decay=0.3)
-    for _ in range(20):
-        for weights, stepper in ((ours[0], optimiser), (theirs[0], stock)):
-            weights.grad = 2 + weights.cos()
-            stepper.step()
-        with optimiser.averaged():
-            averaged = ours[0].clone()
-    torch.testing.assert_close(ours[0], theirs[0])
-    assert (averaged > ours[0]).all()  # it lags behind weights that fall
+@pytest.mark.parametrize("rows", [40, 2500], ids=["stacked", "alone"])
+def test_the_steps_are_adamw_s_and_averaging_leaves_them_alone(rows):
+    x = np.random.default_rng(0).normal(size=(rows, 3))
+    method, schedule = Base(**SIZES, learning_rate=0.01), Schedule(weight_decay=0.3, sparsity=0)
+    data = Rows.of(x, np.arange(rows) % 2)
+    folds = FoldStack(method, data, Schema(3), schedule, 0, torch.device("cpu"), None)
+    assert isinstance(folds.stack, Stack) == (rows == 40)
+    ours, theirs = folds.stack.models[0], copy.deepcopy(folds.stack.models[0])
+    stock = torch.optim.AdamW(theirs.parameters(), 0.01, (0.9, 0.99), weight_decay=0.3)
+    path = []
+
+    def followed(batches):
+        for batch in batches:
+            stock.zero_grad()
+            theirs.loss(batch["x"][0], batch["y"][0]).backward()
+            stock.step()
+            path.append(theirs.trunk.weight.detach().numpy().copy())
+            yield batch
+
+    for _ in range(4):
+        folds.stack.train(followed(folds.batches(5)))
+        with folds.averaged():
+            averaged = folds.first_network().encoder[0].weight
+    np.testing.assert_allclose(ours.trunk.weight.detach(), path[-1], atol=1e-5)
+    shares = [math.comb(step + 9, 9) for step in range(20)]  # polynomial-decay averaging
+    np.testing.assert_allclose(averaged, np.average(path, 0, shares), atol=1e-5)
 
 
 def test_shrinking_zeroes_weak_columns_and_shortens_strong_ones():

@@ -67,9 +67,9 @@ def test_a_worker_s_error_is_raised_here():
 def test_a_worker_with_other_data_stops_the_study_at_once(tmp_path, monkeypatch):
     measure, returned = runner.measure_stack, []
 
-    def on_other_data(stack, device):
+    def on_other_data(*arguments):
         monkeypatch.setattr("cari_lib.simulator.NOISE_MEAN", 0.4)
-        for record in measure(stack, device):
+        for record in measure(*arguments):
             returned.append(record)
             yield record
 

@@ -3,9 +3,9 @@
 import hashlib
 from collections import Counter
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
+from tiny_studies import key_of
 
 from cari_lib import CaRI, load_results
 from cari_lib.studies import cari_paper, read_records
@@ -27,7 +27,7 @@ def store(folder, trials, value, *, validation=0.5, copy="first", day=1, **more)
         scores = {name: [value] for name in ("auc", "null_dcor_pa")}
         record = {
             "format": FORMAT,
-            "key": trial.key(SimpleNamespace(digest=digest)),
+            "key": key_of(trial, digest),
             **trial.describe(),
             "digest": digest,
             "finished": f"2026-01-{day:02}T00:00:00Z",

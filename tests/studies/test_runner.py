@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from generated_data import isolate, write_yahoo
-from tiny_studies import SCORING, TINY, measured, python_process, run, tiny_grid, tiny_study
+from tiny_studies import SCORING, TINY, key_of, measured, python_process, run, tiny_grid, tiny_study
 
 from cari_lib import Attack, Base, CaRI, Run, evaluate, load_dataset, train
 from cari_lib.studies import Scoring, Trial, choose, grid, read_records, runner, to_frame
@@ -56,8 +56,8 @@ def test_records_follow_the_trials_and_hold_what_plain_training_measures(unbroke
 def test_each_run_is_stored_before_the_next_finishes(tmp_path, monkeypatch):
     counts, measure = [], runner.measure_stack
 
-    def count_stored(stack, device):
-        for record in measure(stack, device):
+    def count_stored(*arguments):
+        for record in measure(*arguments):
             yield record
             counts.append(len(read_records(tmp_path)))
 
@@ -151,11 +151,10 @@ def test_equal_trials_share_a_record_however_they_are_spelt(tmp_path, trained):
 
 def test_keys_are_those_of_the_stored_records():
     """If this fails, no record that anybody has stored will be reused."""
-    data = type("Data", (), {"digest": "d573de29be67"})
     method = CaRI(learning_rate=3e-4, batch_size=128, kl_weight=1e-3)
     object.__setattr__(method, "revision", 1)
     scoring = Scoring((Attack(0.1, "2"), Attack(0.1, "inf")))
-    assert Trial("coat", method, 3, scoring).key(data) == "0161fa23a4830f2f"
+    assert key_of(Trial("coat", method, 3, scoring), "d573de29be67") == "0161fa23a4830f2f"
 
 
 def test_a_failed_run_is_recorded_warned_of_and_never_chosen(tmp_path, trained):
