@@ -115,9 +115,9 @@ def test_drop_and_keep_overrule_the_checks():
     assert list(problem.features) == ["a", "c"] and "kept" in warning.action
 
 
-def test_a_numeric_id_that_recurs_is_a_category():
-    problem, (warning,) = pose(make_table(user_id=np.arange(ROWS) // 4))
-    assert warning.kind == "recurring id" and problem.features["user_id"].dtype == "category"
+def test_a_numeric_id_that_does_not_leak_is_a_category():
+    problem, (warning,) = pose(make_table(ward_id=np.arange(ROWS) // 4))
+    assert warning.kind == "recurring id" and problem.features["ward_id"].dtype == "category"
 
 
 def test_rows_without_a_label_are_named_as_the_file_has_them(tmp_path):
@@ -182,7 +182,7 @@ def test_no_split_is_crossed_by_a_row_or_its_copy():
 
 def test_rows_that_agree_by_chance_are_split_like_any():
     problem, (warning,) = pose(make_table(a=lambda t: t["a"] > 0, b=lambda t: t["b"].round()))
-    assert "Chance" in warning.action and len(set(problem.copies)) == ROWS
+    assert "Chance" in warning.action and len(set(problem.dependence.groups)) == ROWS
 
 
 def test_test_rows_have_no_say_in_the_preprocessing():

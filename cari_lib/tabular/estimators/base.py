@@ -22,7 +22,12 @@ from cari_lib.methods import Method
 from cari_lib.tabular.estimators.fitting import fit_network
 from cari_lib.tabular.estimators.folds import Inputs
 from cari_lib.tabular.estimators.model_file import write_model
-from cari_lib.tabular.estimators.preprocessing import Preprocessor, as_table, encode_labels
+from cari_lib.tabular.estimators.preprocessing import (
+    Preprocessor,
+    as_table,
+    encode_environment,
+    encode_labels,
+)
 from cari_lib.tabular.estimators.schedule import Schedule
 
 
@@ -35,7 +40,7 @@ class TableClassifier(
     """
 
     # Asked for by default, so that routing needs no call of `set_fit_request`.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"environment": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"environment": True, "groups": True}
     _saved_types: ClassVar[tuple[type, ...]] = ()  # further dataclasses among those attributes
 
     categorical_features: Any
@@ -94,12 +99,13 @@ class TableClassifier(
         rows: Rows,
         schedule: Schedule | None = None,
         unlabelled: Inputs | None = None,
+        groups: np.ndarray | None = None,
     ) -> None:
         """Train on rows whose features have been through `_project`."""
         schema = Schema(rows.features.shape[1], self.preprocessor_.id_counts, len(self.classes_))
         seed, device = draw_seed(self.random_state), resolve_device(self.device)
         self.network_, self.history_ = fit_network(
-            method, rows, schema, schedule or Schedule(), seed, device, unlabelled
+            method, rows, schema, schedule or Schedule(), seed, device, unlabelled, groups
         )
 
     def _project(self, features: np.ndarray) -> np.ndarray:
@@ -122,6 +128,15 @@ class TableClassifier(
     def _logits(self, X: Any) -> np.ndarray:
         inputs = self._inputs(X)
         return self.network_.logits(*inputs)
+
+
+def number_groups(groups: Any, rows: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    try:
+        return encode_environment(groups, rows)[1]
+    except ValueError as error:
+        raise ValueError(str(error).replace("environment", "groups")) from None
 
 
 def draw_seed(random_state: Any) -> int:

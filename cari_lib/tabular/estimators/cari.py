@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from cari_lib.methods import CaRI
-from cari_lib.tabular.estimators.base import TableClassifier
+from cari_lib.tabular.estimators.base import TableClassifier, number_groups
 from cari_lib.tabular.estimators.preprocessing import encode_environment
 from cari_lib.tabular.estimators.schedule import Schedule
 
@@ -79,8 +79,11 @@ class CaRIClassifier(TableClassifier):
         self.random_state = random_state
         self.device = device
 
-    def fit(self, X: Any, y: Any, environment: Any = None) -> Self:
-        """`environment`, a label for each row, is checked and not used: CaRI pools all rows."""
+    def fit(self, X: Any, y: Any, environment: Any = None, groups: Any = None) -> Self:
+        """`environment`, a label for each row, is checked and not used: CaRI pools all rows.
+
+        Rows with one label in `groups` are held out together, when training decides where to stop.
+        """
         schedule, rows = Schedule.of(self), self._prepare(X, y)
         if environment is not None:
             encode_environment(environment, len(rows))
@@ -93,5 +96,5 @@ class CaRIClassifier(TableClassifier):
             norm=self.norm,
             learning_rate=self.learning_rate,
         )
-        self._train(method, rows, schedule)
+        self._train(method, rows, schedule, groups=number_groups(groups, len(rows)))
         return self

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from cari_lib.footprint import Footprint, find_footprint
 from cari_lib.helpers.checks import check_choice
 from cari_lib.methods import IB, RCVAE, Base, CaRI, Causal, Method
-from cari_lib.tabular.estimators.base import TableClassifier
+from cari_lib.tabular.estimators.base import TableClassifier, number_groups
 from cari_lib.tabular.estimators.columns import Numbers
 from cari_lib.tabular.estimators.preprocessing import encode_environment
 from cari_lib.tabular.estimators.schedule import Schedule
@@ -58,7 +58,11 @@ class CausalClassifier(TableClassifier):
         As in `CaRIClassifier`.
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"environment": True, "randomized": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {
+        "environment": True,
+        "randomized": True,
+        "groups": True,
+    }
     _saved_types = (Footprint,)
 
     def __init__(
@@ -86,11 +90,14 @@ class CausalClassifier(TableClassifier):
         self.random_state = random_state
         self.device = device
 
-    def fit(self, X: Any, y: Any, environment: Any = None, randomized: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, environment: Any = None, randomized: Any = None, groups: Any = None
+    ) -> Self:
         """`environment` has a label for each row, and `randomized` a boolean.
 
         A row is randomised if its label was set at random, before its effects arose. Such rows
         locate the footprint, and are not trained on. With neither input this is the plain model.
+        `groups` is as in `CaRIClassifier`; the footprint's tests still take rows as independent.
         """
         method = self.encoder
         if not isinstance(method, Method):
@@ -100,6 +107,7 @@ class CausalClassifier(TableClassifier):
             raise ValueError("Causal would remove the footprint twice; give Base as the encoder")
         schedule, plain = Schedule.of(self), environment is None and randomized is None
         rows = self._prepare(X, y, linear=not plain, embeddings=plain)
+        groups = number_groups(groups, len(rows))
         if environment is not None:
             environment = encode_environment(environment, len(rows))[1]
         if randomized is not None:
@@ -118,8 +126,10 @@ class CausalClassifier(TableClassifier):
         for message in self.warnings_:
             warnings.warn(message, AssumptionWarning, stacklevel=2)
         if randomized is not None:
-            rows = rows[~randomized.astype(bool)]
-        self._train(method, replace(rows, features=self._project(rows.features)), schedule)
+            observed = ~randomized.astype(bool)
+            rows, groups = rows[observed], None if groups is None else groups[observed]
+        rows = replace(rows, features=self._project(rows.features))
+        self._train(method, rows, schedule, groups=groups)
         return self
 
     def summary(self) -> str:

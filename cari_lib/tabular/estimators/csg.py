@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from cari_lib.helpers.checks import check_choice, check_count
 from cari_lib.methods import CSG, CSGDA, CSGInd
-from cari_lib.tabular.estimators.base import TableClassifier
+from cari_lib.tabular.estimators.base import TableClassifier, number_groups
 from cari_lib.tabular.estimators.preprocessing import encode_environment
 from cari_lib.tabular.estimators.schedule import Schedule
 
@@ -78,10 +78,13 @@ random_state, device
         self.random_state = random_state
         self.device = device
 
-    def fit(self, X: Any, y: Any, environment: Any = None, unlabelled: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, environment: Any = None, unlabelled: Any = None, groups: Any = None
+    ) -> Self:
         """`unlabelled` is a table like X, from the domain that "csg-da" adapts to.
 
         `environment`, a label for each row, is checked and not used: CSG pools all rows.
+        `groups` is as in `CaRIClassifier`.
         """
         method, schedule = settings_of(self), Schedule.of(self)
         rows = self._prepare(X, y)
@@ -93,7 +96,7 @@ random_state, device
                 target = self.preprocessor_.transform(self._read(unlabelled))
             except ValueError as error:
                 raise ValueError(f"the unlabelled rows must be like X: {error}") from error
-        self._train(method, rows, schedule, target)
+        self._train(method, rows, schedule, target, number_groups(groups, len(rows)))
         return self
 
 

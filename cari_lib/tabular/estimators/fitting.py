@@ -32,6 +32,7 @@ def fit_network(
     seed: int,
     device: torch.device,
     unlabelled: Inputs | None = None,
+    groups: np.ndarray | None = None,
 ) -> tuple[Network, dict[str, list[float]]]:
     """The best network, and the "step" and "validation_loss" of each check."""
     if not isinstance(method, Base | CE) or method.reads_environment:
@@ -39,7 +40,7 @@ def fit_network(
     if method.adapts != (unlabelled is not None):
         need = "needs" if method.adapts else "does not adapt, and has no use for"
         raise ValueError(f"{method.name} {need} unlabelled rows from the domain to adapt to")
-    folds = FoldStack(method, rows, schema, schedule, seed, device, unlabelled)
+    folds = FoldStack(method, rows, schema, schedule, seed, device, unlabelled, groups)
     # Interactions show late, so a large table is given several passes without any gain.
     patience = int(np.clip(10 * len(rows) / folds.batch_size, 60, 2000))
     least_gain = 0.2 * entropy(np.bincount(rows.labels)) / math.sqrt(sum(map(len, folds.folds)))

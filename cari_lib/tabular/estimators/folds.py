@@ -24,17 +24,23 @@ FOLDS, MOST_ROWS_FOR_FOLDS, MOST_HELD_OUT = 5, 2000, 10_000
 Inputs = tuple[np.ndarray, np.ndarray]  # features and ids
 
 
-def plan_folds(labels: np.ndarray, generator: np.random.Generator) -> list[np.ndarray]:
+def plan_folds(
+    labels: np.ndarray, generator: np.random.Generator, groups: np.ndarray | None = None
+) -> list[np.ndarray]:
     """The rows that each run holds out, stratified by class. The first run is the one kept.
 
     A small table cannot spare rows. Its first run has them all, and cross-validated companions
-    tell it when to stop. The only row of a class is never held out.
+    tell it when to stop. The only row or group of a class is never held out.
     """
-    spare, seed = np.flatnonzero(np.bincount(labels)[labels] > 1), int(generator.integers(2**32))
+    groups = np.arange(len(labels)) if groups is None else groups
+    members, classes = np.divmod(np.unique(groups * len(labels) + labels), len(labels))
+    spare = np.flatnonzero(~np.isin(groups, members[np.bincount(classes)[classes] == 1]))
+    seed = int(generator.integers(2**32))
     large = len(labels) > MOST_ROWS_FOR_FOLDS
     count = max(10, math.ceil(len(spare) / MOST_HELD_OUT)) if large else min(FOLDS, len(spare))
-    folds = [spare[places] for places in split_rows(labels[spare], count, seed)] if count else []
-    return folds[:1] if large else [spare[:0], *folds]
+    parts = split_rows(labels[spare], count, seed, groups=groups[spare]) if len(spare) else []
+    folds = [spare[places] for places in parts]
+    return folds[:1] if large and folds else [spare[:0], *folds]
 
 
 class FoldStack:
@@ -49,11 +55,12 @@ class FoldStack:
         seed: int,
         device: torch.device,
         unlabelled: Inputs | None,
+        groups: np.ndarray | None = None,
     ) -> None:
         self.rows, self.unlabelled, self.device = rows, unlabelled, device
         self.generator = generator = np.random.default_rng(seed)
         self.batch_size = size = schedule.rows_per_step(len(rows))
-        self.folds, everything = plan_folds(rows.labels, generator), np.arange(len(rows))
+        self.folds, everything = plan_folds(rows.labels, generator, groups), np.arange(len(rows))
         self.streams = [_cycle(np.delete(everything, f), size, generator) for f in self.folds]
         if unlabelled is not None:
             self.partners = _cycle(np.arange(len(unlabelled[0])), size, generator)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from cari_lib.helpers.checks import check_choice, check_count, check_number
 from cari_lib.helpers.devices import resolve_device
 from cari_lib.helpers.wording import quoted
 from cari_lib.tabular.reading import numbered_table
-from cari_lib.tabular.reading.names import counted
+from cari_lib.tabular.reading.names import counted, folded
 from cari_lib.tabular.reading.options import Options, as_list
 from cari_lib.tabular.report.measuring import measure
 from cari_lib.tabular.report.methods import choose_methods
@@ -36,6 +36,8 @@ def make_report(
     target: str,
     environment: str | None = None,
     *,
+    group: str | Literal[False] | None = None,
+    time: str | Sequence[str] | Literal[False] | None = None,
     methods: Any = None,
     seeds: int = 5,
     max_epochs: int = 100,
@@ -54,6 +56,9 @@ def make_report(
     Args:
         table: a file that `read_table` reads, or a DataFrame.
         target, environment: column names, in any letter case.
+        group: a column, such as a patient's id, whose rows stay on one side of every split.
+        time: a column of dates or numbers, or several from the year down. Models are then tested
+            on later rows than they train on. Both are looked for unless they are False.
         methods: what to compare with the majority class, logistic regression and gradient
             boosting. A list of names or methods, or a dict from labels to them. A name or a class
             gets settings that suit the table, and an instance is used as it is.
@@ -74,8 +79,12 @@ def make_report(
     seeds, max_epochs = check_count("seeds", seeds), check_count("max_epochs", max_epochs)
     radii = sorted({check_number("each of radii", beta, above=True) for beta in as_list(radii)})
     where = resolve_device(device)
-    cells = numbered_table(table, Options(**reading), drop, [target, environment])
-    problem, cautions = pose_problem(cells, target, environment, drop, keep, label_case)
+    times = [folded(name) for name in as_list(time)] if time is not False else []
+    unread = [name for name in as_list(drop) if folded(name) not in times]
+    cells = numbered_table(table, Options(**reading), unread, [target, environment])
+    problem, cautions = pose_problem(
+        cells, target, environment, drop, keep, label_case, group, time
+    )
     plans, more = plan_splits(problem, seeds)
     chosen = choose_methods(methods, len(plans[""][0].train), len(problem.environments), max_epochs)
     if output_dir is not None:
@@ -102,7 +111,9 @@ def _announce(cautions: list[Caution]) -> None:
 
 
 def _find_parents(problem: LabelledTable) -> tuple[Parents | None, str]:
-    rows = np.sort(np.unique(problem.copies, return_index=True)[1])  # its tests count each row anew
+    if problem.dependence.time:
+        return None, "find_parents takes rows as independent, which rows in time order are not."
+    rows = np.sort(np.unique(problem.dependence.groups, return_index=True)[1])  # one of each
     labels, environment = pd.Categorical.from_codes(problem.labels[rows], problem.classes), None
     if problem.environment is not None:
         environment = np.array(problem.environments, object)[problem.environment[rows]]

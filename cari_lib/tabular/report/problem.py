@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cari_lib.helpers.checks import check_choice
-from cari_lib.helpers.column_types import GAPS, as_text
+from cari_lib.helpers.column_types import as_text
 from cari_lib.helpers.wording import quoted, rows_named
 from cari_lib.tabular.estimators.preprocessing import MOST_CLASSES
 from cari_lib.tabular.reading.names import counted, find_name, folded
 from cari_lib.tabular.reading.options import as_list
-from cari_lib.tabular.report.traps import FOLDS, Caution, find_copies, screen_columns
+from cari_lib.tabular.report.dependence import Dependence, settle_dependence
+from cari_lib.tabular.report.traps import FOLDS, Caution, find_copies, find_slips, screen_columns
 
 MOST_ENVIRONMENTS = 50
 MOST_FRACTIONS, MOST_NUMBERS = 10, 20  # a numeric target with more values is taken as continuous
@@ -20,10 +21,7 @@ MOST_FRACTIONS, MOST_NUMBERS = 10, 20  # a numeric target with more values is ta
 
 @dataclass(frozen=True, eq=False)
 class LabelledTable:
-    """`labels` and `environment` number each row's entry in `classes` and `environments`.
-
-    Rows with the same number in `copies` must stay on one side of every split.
-    """
+    """`labels` and `environment` number each row's entry in `classes` and `environments`."""
 
     features: pd.DataFrame
     target: str
@@ -31,16 +29,29 @@ class LabelledTable:
     labels: np.ndarray
     environments: list[str]
     environment: np.ndarray | None
-    copies: np.ndarray
+    dependence: Dependence
+
+    @property
+    def sites(self) -> np.ndarray:
+        """Each row's environment; 0 throughout if there are none."""
+        return np.zeros_like(self.labels) if self.environment is None else self.environment
 
     def can_train(self, rows: np.ndarray) -> bool:
         """Whether every fold of these rows gets two classes."""
-        first = np.unique(self.copies[rows], return_index=True)[1]
-        return bool((np.bincount(self.labels[rows[first]]) >= FOLDS).sum() >= 2)
+        classes = len(self.classes)
+        members = np.unique(self.dependence.groups[rows] * np.int64(classes) + self.labels[rows])
+        return bool((np.bincount(members % classes) >= FOLDS).sum() >= 2)
 
 
 def pose_problem(
-    table: pd.DataFrame, target: Any, environment: Any, drop: Any, keep: Any, label_case: Any
+    table: pd.DataFrame,
+    target: Any,
+    environment: Any,
+    drop: Any,
+    keep: Any,
+    label_case: Any,
+    group: Any = None,
+    time: Any = None,
 ) -> tuple[LabelledTable, list[Caution]]:
     if label_case is not None:
         check_choice("label_case", label_case, ("merge", "keep"))
@@ -49,19 +60,27 @@ def pose_problem(
         environment = find_name(table.columns, environment, "environment")
     drop = {find_name(table.columns, name, "drop") for name in as_list(drop)}
     keep = {find_name(table.columns, name, "keep") for name in as_list(keep)}
-    if environment == target:
-        raise ValueError(f"the target and the environment are both {target!r}")
+    if group is not None and group is not False:
+        group = find_name(table.columns, group, "group")
+    if time is not None and time is not False:
+        time = [find_name(table.columns, name, "time") for name in as_list(time)]
+    for role, names in {"environment": [environment], "group": [group], "time": time or []}.items():
+        if target in names:
+            raise ValueError(f"the target and the {role} are both {target!r}")
     if both := drop & keep:
         raise ValueError(f"{quoted(both)} cannot be in both drop and keep")
 
     table, cautions = _without_gaps(table, target, "label")
+    for name in time or ():
+        table, more = _without_gaps(table, name, "time")
+        cautions += more
     _refuse_continuous(table[target])
     environments: list[str] = []
     numbers = None
     if environment is not None:
         table, more = _without_gaps(table, environment, "environment")
         environments, numbers = _number(table[environment], label_case)
-        cautions += more + _check_environments(environment, environments)
+        cautions += more + _check_environments(environment, environments, numbers)
     classes, labels = _number(table[target], label_case)
     cautions += _check_classes(target, classes, labels)
     if len(environments) < 2:
@@ -69,15 +88,26 @@ def pose_problem(
 
     features = table.drop(columns=list({target, environment, *drop} - {None}))
     features, more = screen_columns(features, labels, keep)
+    copies, repeats = find_copies(features)
+    sites = np.zeros_like(labels) if numbers is None else numbers
+    copying = {caution.column for caution in more if caution.kind == "label copy"}
+    hidden = {target, environment, *copying} - {None, group, *(time or ())}
+    dependence, found = settle_dependence(
+        table.drop(columns=list(hidden)), labels, sites, copies, group, time
+    )
+    # New ids and later dates mean nothing to a model. The finer parts of a date come round again.
+    unused = {dependence.group, *dependence.time[:1]} - keep
+    features = features.drop(columns=[name for name in features if name in unused])
+    more = found + [caution for caution in more if caution.column not in unused]
     if not features.shape[1]:
         reasons = " ".join(map(str, more))
         raise ValueError(f"no column is left to predict {target!r} from. {reasons}".strip())
-    copies, repeats = find_copies(features)
-    problem = LabelledTable(features, target, classes, labels, environments, numbers, copies)
+    problem = LabelledTable(features, target, classes, labels, environments, numbers, dependence)
     if not problem.can_train(np.arange(len(labels))):
         raise ValueError(
             f"the table is too small: two classes of {target!r} need at least {FOLDS} different "
-            f"rows each, and it has {counted(len(labels), 'row')} in all"
+            f"{'groups' if dependence.group else 'rows'} each, and it has "
+            f"{counted(len(labels), 'row')} in all"
         )
     return problem, more + repeats + _absent_classes(problem) + cautions
 
@@ -143,7 +173,7 @@ def _check_classes(target: str, classes: list[str], labels: np.ndarray) -> list[
             f"the target {target!r} has {len(classes):,} classes, and the limit is "
             f"{MOST_CLASSES:,}; is it continuous, or an id?"
         )
-    cautions = _words_for_gaps(target, classes, "a class")
+    cautions = find_slips(target, classes, labels, "a class")
     counts = np.bincount(labels)
     if rare := [name for name, count in zip(classes, counts, strict=True) if count < FOLDS]:
         found = f"Fewer than {FOLDS} rows have the label {quoted(rare)}."
@@ -152,29 +182,16 @@ def _check_classes(target: str, classes: list[str], labels: np.ndarray) -> list[
     return cautions
 
 
-def _check_environments(column: str, names: list[str]) -> list[Caution]:
+def _check_environments(column: str, names: list[str], numbers: np.ndarray) -> list[Caution]:
     if len(names) > MOST_ENVIRONMENTS:
         raise ValueError(
             f"the environment {column!r} has {len(names):,} different values, and the limit is "
             f"{MOST_ENVIRONMENTS}; merge them into larger groups, or leave environment out"
         )
     if len(names) > 1:
-        return _words_for_gaps(column, names, "an environment")
+        return find_slips(column, names, numbers, "an environment")
     found = f"Every row is in the same environment, {quoted(names)}."
     return [Caution("one environment", column, found, "None can be held out.")]
-
-
-def _words_for_gaps(column: str, names: list[str], role: str) -> list[Caution]:
-    return [
-        Caution(
-            "label like a gap",
-            column,
-            f"{quoted([column])} has the value {name!r}.",
-            f"It counts as {role}. If it means a missing value, set missing={name!r}.",
-        )
-        for name in names
-        if name.lower() in (*GAPS, "none", "?")
-    ]
 
 
 def _absent_classes(problem: LabelledTable) -> list[Caution]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cari_lib.datasets.dataset import Dataset, Rows
 from cari_lib.helpers.wording import quoted
@@ -13,6 +14,7 @@ from cari_lib.tabular.report.traps import FOLDS, Caution
 from cari_lib.tabular.splits import split_rows
 
 FEWEST_HELD_OUT = 10
+BLOCKS = 4  # in each period that is tested
 
 
 class Split(NamedTuple):
@@ -24,38 +26,97 @@ class Split(NamedTuple):
 def plan_splits(problem: LabelledTable, seeds: int) -> tuple[dict[str, list[Split]], list[Caution]]:
     """Each seed's split, for each environment that is held out; under "", for held-out rows.
 
-    Seeds take turns among five folds, so the first five test every row once.
+    Seeds take turns among five folds, so the first five test every row once. In time, they take
+    turns among the five last tenths of the rows, and train on what came before.
     """
-    everything = np.arange(len(problem.labels))
-    plans = {"": [_split(problem, everything, seed) for seed in range(seeds)]}
-    cautions = []
+    plan = _at_random if problem.dependence.times is None else _in_time
+    plans, cautions = {"": plan(problem, seeds, None)}, []
+    if not plans[""]:
+        raise ValueError(
+            f"in the order of {quoted(problem.dependence.time)}, too few rows or classes come "
+            "before the rows to test on. Set time to a finer column, or time=False if the rows "
+            "are independent."
+        )
     for number, name in enumerate(problem.environments):
-        held = everything[problem.environment == number]
-        rest = everything[~np.isin(problem.copies, problem.copies[held])]
-        if len(held) >= FEWEST_HELD_OUT and problem.can_train(rest):
-            plans[name] = [_split(problem, rest, seed, held) for seed in range(seeds)]
+        held = problem.environment == number
+        if held.sum() >= FEWEST_HELD_OUT and (splits := plan(problem, seeds, held)):
+            plans[name] = splits
             continue
-        found = f"Without the environment {quoted([name])}, too few rows or classes are left."
-        if len(held) < FEWEST_HELD_OUT:
+        found = f"Without the environment {quoted([name])}, too few rows or classes are left"
+        found += " to train on before its own." if problem.dependence.time else "."
+        if held.sum() < FEWEST_HELD_OUT:
             found = f"The environment {quoted([name])} has fewer than {FEWEST_HELD_OUT} rows."
-        cautions.append(Caution("not held out", "", found, "It is never held out."))
+        cautions.append(Caution("not held out", "", found, "It is never held out or scored."))
     return {task: _evened(splits, problem.labels) for task, splits in plans.items()}, cautions
 
 
-def _split(
-    problem: LabelledTable, rows: np.ndarray, seed: int, test: np.ndarray | None = None
-) -> Split:
-    folds = split_rows(
-        problem.labels[rows],
-        FOLDS,
-        seed // FOLDS,
-        groups=problem.copies[rows],
-        environment=None if problem.environment is None else problem.environment[rows],
-    )
-    tested, validation = (folds[(seed + turn) % FOLDS] for turn in (0, 1))
-    if test is None:
-        return Split(np.delete(rows, [*tested, *validation]), rows[validation], rows[tested])
-    return Split(np.delete(rows, validation), rows[validation], test)
+def sampling_units(problem: LabelledTable, splits: list[Split]) -> np.ndarray:
+    """A number for each row, shared by test rows that an interval cannot take as independent.
+
+    In time these are blocks, long enough to outlast a run. A group counts in its first block.
+    """
+    groups, times = problem.dependence.groups, problem.dependence.times
+    if times is None:
+        return np.unique(groups, return_inverse=True)[1]
+    blocks = pd.Series(_parts_of_time(times, 2 * FOLDS * BLOCKS))
+    tested = np.concatenate([split.test for split in splits])
+    first = blocks.where(blocks.index.isin(tested)).groupby(groups).transform("min")
+    return first.fillna(blocks).to_numpy(int)
+
+
+def _at_random(problem: LabelledTable, seeds: int, held: np.ndarray | None) -> list[Split]:
+    groups, rows, splits = problem.dependence.groups, np.arange(len(problem.labels)), []
+    if held is not None and not problem.can_train(rows := rows[~np.isin(groups, groups[held])]):
+        return []
+    for seed in range(seeds):
+        if seed % FOLDS == 0:
+            folds = split_rows(
+                problem.labels[rows],
+                FOLDS,
+                seed // FOLDS,
+                groups=groups[rows],
+                environment=None if problem.environment is None else problem.environment[rows],
+            )
+        tested, validation = (folds[(seed + turn) % len(folds)] for turn in (0, 1))
+        if held is None:
+            train, test = np.delete(rows, [*tested, *validation]), rows[tested]
+        else:
+            train, test = np.delete(rows, validation), np.flatnonzero(held)
+        splits.append(Split(train, rows[validation], test))
+    return splits
+
+
+def _in_time(problem: LabelledTable, seeds: int, held: np.ndarray | None) -> list[Split]:
+    """The latest period first. Other environments' rows of the same period would leak too."""
+    groups, times = problem.dependence.groups, problem.dependence.times
+    assert times is not None
+    periods, splits = _parts_of_time(times, 2 * FOLDS), []
+    for turn, period in enumerate(np.unique(periods[periods >= FOLDS])[::-1]):
+        before, test = _unshared(groups, periods < period, periods == period, turn)
+        if held is not None:
+            before, test = before & ~held, test & held
+        if not (test.any() and before.any()):
+            continue
+        late = before & (times >= np.quantile(times[before], 1 - 1 / FOLDS))
+        train, late = _unshared(groups, before & ~late, late, turn + 1)
+        split = Split(*map(np.flatnonzero, (train, late, test)))
+        if late.any() and problem.can_train(split.train):
+            splits.append(split)
+    return [splits[seed % len(splits)] for seed in range(seeds)] if splits else []
+
+
+def _parts_of_time(times: np.ndarray, count: int) -> np.ndarray:
+    """Parts of about equally many rows. Equal times share a part, and gaps are in the first."""
+    return np.searchsorted(np.sort(times), times) * count // len(times)
+
+
+def _unshared(
+    groups: np.ndarray, early: np.ndarray, late: np.ndarray, turn: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Early rows of the late rows' groups go. If most would, only a fifth of the groups is late."""
+    if np.isin(groups[early], groups[late]).sum() > early.sum() / 2:
+        late = late & (np.unique(groups, return_inverse=True)[1] % FOLDS == turn % FOLDS)
+    return early & ~np.isin(groups, groups[late]), late
 
 
 def _evened(splits: list[Split], labels: np.ndarray) -> list[Split]:

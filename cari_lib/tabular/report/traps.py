@@ -1,13 +1,14 @@
 """What would make a table's scores look better than they are."""
 
 import re
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from cari_lib.helpers.column_types import noted
+from cari_lib.helpers.column_types import GAPS, noted
 from cari_lib.helpers.wording import quoted, rows_named
 from cari_lib.tabular.reading.names import counted, folded
 
@@ -16,7 +17,8 @@ COPY, NEAR_COPY = 0.995, 0.95  # the balanced accuracy of one column alone
 SAMPLE_ROWS = 5000  # on which that is measured
 CHANCE = 0.01  # a row that expects fewer equals than this, and has one, was copied
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(ids?|uuid|key|index)$|^id[\W_]|^unnamed)|[a-z]I[Dd]$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(ids?|uuid|key|index)$|^id[\W_]|^unnamed)|[a-z]I[Dd]$")
+_GAP_CODE = re.compile(r"-9+|99+|-?(77|88)[78]+|-+")
 
 
 class Caution(NamedTuple):
@@ -124,7 +126,7 @@ def _is_id(values: pd.Series) -> bool:
     # Among measurements this close together, some would coincide.
     crowded = kinds == rows and present.max() - present.min() < max(rows**2 / 20, rows)
     in_order = kinds == rows and present.is_monotonic_increasing
-    return bool(crowded or in_order or _ID_NAME.search(str(values.name)))
+    return bool(crowded or in_order or ID_NAME.search(str(values.name)))
 
 
 def _as_meant(values: pd.Series) -> tuple[pd.Series, list[Caution]]:
@@ -133,7 +135,7 @@ def _as_meant(values: pd.Series) -> tuple[pd.Series, list[Caution]]:
     column, is_text = quoted([name]), values.dtype.kind == "O"
     whole = values.dtype.kind in "fi" and (distinct % 1 == 0).all()
     if (
-        _ID_NAME.search(name)
+        ID_NAME.search(name)
         and "index" not in name.lower()
         and len(distinct) > 10
         and (is_text or whole)
@@ -141,7 +143,7 @@ def _as_meant(values: pd.Series) -> tuple[pd.Series, list[Caution]]:
         found = f"Column {column} looks like an id that recurs, with {len(distinct):,} values."
         action = (
             "It is kept as a category, and rows of one id fall on both sides of a split, so the "
-            f"scores do not hold for new ids. Set drop={name!r} to leave it out."
+            f"scores do not hold for new ids. Set group={name!r} if they should."
         )
         return values.astype("category"), [Caution("recurring id", name, found, action)]
     if is_text and (alike := distinct.map(folded).duplicated(keep=False)).any():
@@ -150,11 +152,45 @@ def _as_meant(values: pd.Series) -> tuple[pd.Series, list[Caution]]:
     return values, []
 
 
+def find_slips(column: str, names: list[str], numbers: np.ndarray, role: str) -> list[Caution]:
+    """Values of a label or an environment that may be mistyped, or stand for a gap."""
+    counts, cautions = np.bincount(numbers), []
+    commonest = np.argsort(-counts, kind="stable")[:50]
+    negative = [name for name in names if name.startswith("-")]
+    for name, count in zip(names, counts, strict=True):
+        found = f"{quoted([column])} has the value {quoted([name])} in {counted(count, 'row')}"
+        meant = [names[k] for k in commonest if counts[k] > 3 * count and _is_slip(name, names[k])]
+        code = _GAP_CODE.fullmatch(name) and len(names) < 90
+        stray = negative == [name] and len(names) > 2 and 10 * count < len(numbers)
+        if name.lower() in (*GAPS, "none", "?") or code or stray:
+            action = f"It counts as {role}. If it means a missing value, set missing={name!r}."
+            cautions.append(Caution("label like a gap", column, f"{found}.", action))
+        elif meant:
+            found += f", which looks like a slip for {quoted(meant[:1])}."
+            action = f"It counts as {role} of its own. If it is a slip, correct it in the table."
+            cautions.append(Caution("label like a slip", column, found, action))
+    return cautions
+
+
+def _is_slip(name: str, meant: str) -> bool:
+    """Stray punctuation, or one wrong letter in a word. "Type A" is no slip for "Type B"."""
+    typed, right = (re.findall(r"[^\s.,;:!?'\"*_]+", folded(text)) for text in (name, meant))
+    wrong = [(a, b) for a, b in zip(typed, right, strict=False) if a != b]
+    if len(typed) != len(right) or len(wrong) != 1:
+        return typed == right
+    ((a, b),) = wrong
+    words = (a + b).isalpha() and len(b) > 2 and not set(a + b) <= set("ivx")
+    near = abs(len(a) - len(b)) < 2 and SequenceMatcher(None, a, b).ratio() >= 0.75
+    return words and (near or sorted(a) == sorted(b))
+
+
 def find_copies(features: pd.DataFrame) -> tuple[np.ndarray, list[Caution]]:
     """A number for each row, which it shares with its copies.
 
     In a table of a few categories equal rows are no copies: new rows would equal them too.
     """
+    if features.columns.empty:
+        return np.arange(len(features)), []
     hashes = pd.util.hash_pandas_object(features, index=False)
     repeated, rows = hashes.duplicated(keep=False).to_numpy(), len(features)
     if not repeated.any():

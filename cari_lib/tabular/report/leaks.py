@@ -1,0 +1,154 @@
+"""Finding the column by which rows depend on each other: an id that recurs, or an order in time.
+
+Both searches ask whether rows that the column makes neighbours are more alike than other rows.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from cari_lib.helpers.column_types import Doubt, Spelling, type_column
+from cari_lib.tabular.report.traps import ID_NAME
+
+FEWEST_VALUES = 10  # a column with no more is a category
+CLEAR = 4  # standard errors
+SOMEWHAT, MOSTLY = 0.15, 0.7  # shares of the difference between two rows that neighbours lack
+
+_INDIVIDUAL = re.compile(
+    "(?i)(patient|subject|participant|person|user|customer|client|member|student|employee|account"
+    r"|household|family|animal|speaker|mrn|pid|uid)[\W_]?(id|no|nr|nbr|num|number|code|key|name)?\W?"
+)
+_TIME = re.compile(r"(?i)(.*[\W_])?(t|time|timestamp|date|day|week|month|year|period|step)")
+_BIRTH = re.compile("(?i)birth|born|dob")
+_CALENDAR = ("year", "month", "day", "hour", "minute")
+
+Pairs = tuple[np.ndarray, np.ndarray]
+
+
+def as_values(column: pd.Series) -> pd.Series:
+    """A dropped column was left as text, but may hold numbers or dates."""
+    for order in (None, "dmy") if column.dtype == "category" else ():
+        with suppress(Doubt):
+            return type_column(column.astype(object), Spelling(date_order=order)).values
+    return column
+
+
+def find_group(columns: pd.DataFrame, labels: np.ndarray, groups: np.ndarray) -> str | None:
+    """The column that names individuals with several rows, besides the `groups` that are known.
+
+    A category such as a diagnosis also tells of the label, but it does not settle the label, nor
+    have measurements of its own.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    measured, found = _measurements(columns), {}
+    for name, values in columns.items():
+        is_text = values.dtype.kind == "O"
+        if not is_text and (values.dtype.kind not in "fiu" or (values.dropna() % 1).any()):
+            continue
+        codes, levels = pd.factorize(values, sort=not is_text)
+        order = shuffled[np.argsort(codes[shuffled], kind="stable")]
+        order = order[codes[order] >= 0]
+        same = codes[order[1:]] == codes[order[:-1]]
+        near = _apart((order[1:][same], order[:-1][same]), groups)
+        if len(levels) <= FEWEST_VALUES or len(near[0]) < FEWEST_VALUES:
+            continue
+        is_id = bool(ID_NAME.search(str(name))) and "index" not in str(name).lower()
+        # Equal values of a measurement are hardly more alike than adjacent ones.
+        far = (shuffled[1:], shuffled[:-1])
+        far = far if is_text or is_id else (order[1:][~same], order[:-1][~same])
+        alike = _likeness(labels, near, far)
+        many = len(levels) ** 2 >= len(labels)
+        others = (_likeness(ranks, near, far) for key, ranks in measured.items() if key != name)
+        if _INDIVIDUAL.fullmatch(str(name)):
+            found[str(name)] = 2 + alike
+        elif is_id and (alike > MOSTLY or (many and alike > SOMEWHAT)):
+            found[str(name)] = 1 + alike
+        elif many and alike > SOMEWHAT and max([alike * is_text, *others]) > MOSTLY:
+            found[str(name)] = alike
+    return max(found, key=found.__getitem__, default=None)
+
+
+def find_time(
+    columns: pd.DataFrame, labels: np.ndarray, groups: np.ndarray, sites: np.ndarray
+) -> list[str]:
+    """The columns that give an order in which the label comes in runs, if there are any.
+
+    A birth date may tell of the label too, but smoothly: rows a little further apart are as alike.
+    """
+    measured, draws = _measurements(columns), np.random.default_rng(0).random(len(labels))
+    for names in _clocks(columns, sites):
+        time = time_order(columns[names])
+        order = np.lexsort([draws, time, sites])
+        order = order[time[order] >= 0]
+        lag = max(len(order) // len(np.unique(sites)) // 10, 2)
+        near, far = (_apart((order[step:], order[:-step]), groups) for step in (1, lag))
+        if _likeness(labels, near, (near[0], np.argsort(draws)[near[1]])) < SOMEWHAT:
+            continue
+        inputs = [  # an age is only another name for a date
+            _likeness(ranks, near, far) > 0.5
+            for name, ranks in measured.items()
+            if name not in names and abs(pd.Series(ranks).corr(pd.Series(time).rank())) < 0.99
+        ]
+        signs = [_likeness(labels, near, far) > SOMEWHAT, any(inputs)]
+        first = columns[names[0]]
+        if first.dtype.kind == "M" or _TIME.fullmatch(names[0]):
+            if any(signs) or (first.dtype.kind == "M" and _rises(first, sites)):
+                return names
+        elif all(signs):  # a row number may only show that the file is sorted by its label
+            return names
+    return []
+
+
+def time_order(columns: pd.DataFrame) -> np.ndarray:
+    """Each row's place among the distinct times, or -1 for a gap. The first column is coarsest."""
+    ranks = columns.rank(method="dense")
+    return ranks.groupby(list(ranks), sort=True).ngroup().fillna(-1).to_numpy(int)
+
+
+def _clocks(columns: pd.DataFrame, sites: np.ndarray) -> Iterator[list[str]]:
+    """Dates, then a date in parts, then numbers that count the rows or are named as times."""
+    usable = {
+        str(name): values
+        for name, values in columns.items()
+        if values.dtype.kind in "fiumM" and not _BIRTH.search(str(name))
+    }
+    varied = {name: values for name, values in usable.items() if values.nunique() > FEWEST_VALUES}
+    yield from ([name] for name, values in varied.items() if values.dtype.kind == "M")
+    parts = [name for part in _CALENDAR for name in usable if name.lower() == part]
+    if len(parts) > 1:
+        yield parts
+    for name, values in varied.items():
+        if values.dtype.kind != "M" and (_TIME.fullmatch(name) or _rises(values, sites)):
+            yield [name]
+
+
+def _rises(values: pd.Series, sites: np.ndarray) -> bool:
+    return bool((values.rank().groupby(sites).diff() < 0).mean() < 0.02)
+
+
+def _measurements(columns: pd.DataFrame) -> dict[str, np.ndarray]:
+    return {
+        str(name): values.rank().to_numpy(float, na_value=np.nan)
+        for name, values in columns.items()
+        if values.dtype.kind in "fiu" and values.nunique() > FEWEST_VALUES
+    }
+
+
+def _apart(pairs: Pairs, groups: np.ndarray) -> Pairs:
+    """Rows of one group cannot leak, since no split parts them."""
+    different = groups[pairs[0]] != groups[pairs[1]]
+    return pairs[0][different], pairs[1][different]
+
+
+def _likeness(values: np.ndarray, near: Pairs, far: Pairs) -> float:
+    """The share of the difference in far pairs that near pairs lack, or 0 if chance explains it."""
+    gaps = [np.abs(values[first] - values[second]) for first, second in (near, far)]
+    close, distant = (gap[~np.isnan(gap)] if values.dtype.kind == "f" else gap > 0 for gap in gaps)
+    if min(len(close), len(distant)) < FEWEST_VALUES:
+        return 0.0
+    error = np.concatenate([close, distant]).std() * np.sqrt(1 / len(close) + 1 / len(distant))
+    lacking = distant.mean() - close.mean()
+    return float(lacking / distant.mean()) if lacking > CLEAR * error else 0.0
