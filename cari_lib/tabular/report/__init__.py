@@ -39,6 +39,7 @@ def make_report(
     group: str | Literal[False] | None = None,
     time: str | Sequence[str] | Literal[False] | None = None,
     methods: Any = None,
+    selection: str = "validation",
     seeds: int = 5,
     max_epochs: int = 100,
     radii: Sequence[float] = (0.1, 0.2, 0.4),
@@ -61,7 +62,9 @@ def make_report(
             on later rows than they train on. Both are looked for unless they are False.
         methods: what to compare with the majority class, logistic regression and gradient
             boosting. A list of names or methods, or a dict from labels to them. A name or a class
-            gets settings that suit the table, and an instance is used as it is.
+            gets three settings that suit the table. An instance, or a list of them, is its own.
+        selection: how every method chooses its setting and epoch: "validation", "leave_one_out",
+            "last" or "oracle".
         seeds: how many splits. The first five test every row once.
         max_epochs: the most that a network given by name or class may take.
         radii: those of the attack curves, in standard deviations; none skips the attacks.
@@ -93,7 +96,7 @@ def make_report(
         )
     _announce(cautions + more)
 
-    measured = measure(problem, plans, chosen, radii, where, progress)
+    measured = measure(problem, plans, chosen, radii, where, progress, selection)
     results, failures = measured.results, measured.cautions
     _announce(failures)
     name = "table" if isinstance(table, pd.DataFrame) else Path(table).stem
