@@ -18,7 +18,7 @@ from scipy.special import expit
 from cari_lib.helpers.checks import check_number
 from cari_lib.scm import SCM, Mechanism
 
-__all__ = ["WEIGHTS", "build_simulator"]
+__all__ = ["WEIGHTS", "build_simulator", "kappa1", "kappa2"]
 
 WIDTH = 5
 OFFSET = 0.3  # the paper's q

@@ -17,7 +17,7 @@
 # - tell a difference from noise, by pairing runs, and say which noise an interval covers;
 # - trace the gap between two sets of results to its causes, one change at a time.
 #
-# Read [Attacks](03_attacks.ipynb) and [CaRI](04_cari.ipynb) first. The page trains one small search, in under a minute. The large tables come from stored records. Every table is also exported to `output_dir`, as CSV and as LaTeX, under the name in its caption.
+# Read [Attacks](03_attacks.ipynb) and [CaRI](04_cari.ipynb) first. The page trains one small search and ten more networks, in about a minute. The large tables come from stored records. Every table is also exported to `output_dir`, as CSV and as LaTeX, under the name in its caption.
 
 # %% tags=["parameters"]
 dataset = None  # for the search: coat, coat_ids, coat_both, pcic, yahoo or synthetic
@@ -310,7 +310,7 @@ show_table(
 )
 
 # %% [markdown]
-# Where the test rows are fixed, the last column is what our intervals leave out. Pairing removes part of it, since two models tend to find the same rows hard. To speak of other users, combine the two reaches, roughly as the root of the sum of their squares. Our stored records hold scores and not each row's prediction, so their tables have the first reach alone.
+# Where the test rows are fixed, the last column is what our intervals leave out. Pairing can remove most of it, as far as two models find the same rows hard. So it matters most for a single score, and for a gap between unlike models. To speak of other users, combine the two reaches, roughly as the root of the sum of their squares. Our stored records hold scores and not each row's prediction, so their tables have the first reach alone.
 #
 # For an accuracy $p$ on $m$ independent rows no bootstrap is needed. The reach over test sets is about $1.96 \sqrt{p (1 - p) / m}$, which is at most $1 / \sqrt m$.
 #

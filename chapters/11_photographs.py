@@ -471,7 +471,7 @@ show_rankings("pacs")
 # %% [markdown]
 # A lead over a rival need not be a gain, since adapting can also do harm. So read the last table beside the control CSG-DA − CE, and remember that the weight of DANN and CDAN is our own untuned choice.
 #
-# These intervals cover the split and the first weights. Every seed is scored on the same images, so they [do not cover the choice of images](#benchmarks-coverage), still less the choice of domains, of which there are only four. The smallest domain has 1,670 images, and another sample of that size could move an accuracy by up to $1 / \sqrt{1670} \approx 0.024$. A paired difference usually moves less, but a lead of a point or less is a finding about these images alone. And with so many cells, one or two would come out clear by chance even if no method differed.
+# These intervals cover the split and the first weights. Every seed is scored on the same images, so they [do not cover the choice of images](#benchmarks-coverage), still less the choice of domains, of which there are only four. The smallest domain has 1,670 images, and another sample of that size could move an accuracy by up to $1 / \sqrt{1670} \approx 0.024$. A paired difference usually moves less, but a small lead may not carry over to other images. And with so many cells, one or two would come out clear by chance even if no method differed.
 #
 # ### Were the weights too small?
 #

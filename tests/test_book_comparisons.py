@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from cari_book.benchmarks.protocols import SCORES, Protocol, rescore, under_all_protocols
-from cari_book.benchmarks.sampling import resampled_auc
+from cari_book.benchmarks.sampling import resampled_auc, weighted_auc
 from cari_book.benchmarks.tables import cari_minus, search_choices, search_runs, spread_table
 from cari_lib.book import interval_scope
 from cari_lib.book.comparisons import (
@@ -145,6 +145,14 @@ def test_rivals_with_one_outcome_share_a_clause():
         "not clearly different from that of Base (+0.010 ± 0.020) and IB (+0.010 ± 0.020); "
         "it is lower than that of logistic regression (−0.200 ± 0.100)"
     )
+
+
+def test_a_weighted_auc_is_scikit_learn_s_with_ties():
+    generator = np.random.default_rng(0)
+    scores, labels = generator.integers(6, size=40), np.arange(40) % 2
+    weights = generator.integers(4, size=(5, 40))
+    expected = [roc_auc_score(labels, scores, sample_weight=row) for row in weights]
+    np.testing.assert_allclose(weighted_auc(scores, labels, weights), expected)
 
 
 def test_the_bootstrap_over_users_gives_the_spread_between_fresh_test_sets():

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 
 from cari_lib.datasets import Rows, load_dataset
 from cari_lib.training import Fit
@@ -20,6 +19,16 @@ def scores_of(fit: Fit, rows: Rows) -> np.ndarray:
     return model(x, ids).diff(dim=1)[:, 0].cpu().numpy()
 
 
+def weighted_auc(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """One AUC for each row of `weights`. Sorting once makes it far faster than scikit-learn's."""
+    rank = np.unique(scores, return_inverse=True)[1]
+    zeros, ones = (
+        np.array([np.bincount(rank, w * (labels == y)) for w in weights]) for y in (0, 1)
+    )
+    in_order = (ones * (zeros.cumsum(axis=1) - zeros / 2)).sum(axis=1)
+    return in_order / (ones.sum(axis=1) * zeros.sum(axis=1))
+
+
 def resampled_auc(
     scores: np.ndarray, labels: np.ndarray, users: np.ndarray, draws: int
 ) -> np.ndarray:
@@ -30,5 +39,4 @@ def resampled_auc(
     names, user_of_row = np.unique(users, return_inverse=True)
     chances = np.full(len(names), 1 / len(names))
     times = np.random.default_rng(0).multinomial(len(names), chances, draws)[:, user_of_row]
-    areas = [[roc_auc_score(labels, row, sample_weight=t) for row in scores] for t in times]
-    return np.mean(areas, axis=1)
+    return np.mean([weighted_auc(row, labels, times) for row in scores], axis=0)
