@@ -128,7 +128,7 @@ def _closed_form(
     # The perturbation stays shrink * pull @ c, so a step takes one matrix product instead of two.
     gram = weight @ weight.mT
     slack = torch.finfo(gram.dtype).eps * weight.square().sum(dim=(-2, -1), keepdim=True)
-    identity = torch.eye(gram.shape[-1], device=gram.device)
+    identity = gram.new_ones(gram.shape[-1]).diag()
     gram = (gram + slack * identity) * by_unit  # so that rounding shortens no length
 
     def inverse_length(v: Tensor, moved: Tensor) -> Tensor:

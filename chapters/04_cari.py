@@ -14,7 +14,7 @@
 # CaRI {cite:p}`yang2023cari`, for *cause representation by an information-theoretic approach*, sets out to learn a code that keeps the causes of the label and drops the rest, from such data alone. This chapter builds it, one term at a time, and then measures it. By the end you will be able to
 #
 # - derive CaRI's loss from the paper's Eq. 6 to 15, and say what each term can and cannot do;
-# - read that loss in a few lines of PyTorch;
+# - read that loss in a few lines of PyTorch, change it, and see what the change does;
 # - compare it fairly with its baselines, on clean and on attacked codes.
 #
 # Read [Minimal sufficient causes](02_minimal_sufficient_causes.ipynb) and [Attacks](03_attacks.ipynb) first. The page runs in a few minutes on a laptop, and trains every model that it reports.
@@ -26,13 +26,17 @@ seeds = None  # how many; None takes the profile's number
 device = "auto"
 output_dir = "outputs/04_cari"
 beta = None  # the attack's radius; None takes the paper's for the data set
-kl_weight = 0.001
+kl_weight = 0.001  # lambda, on the compression term
+club_weight = 1.0  # gamma, on the negative term; 0 is the ablation
+shift_target = 0.8  # b, the target for each squared shift
 learning_rate = 0.003
 batch_size = None  # None takes the data set's default
 max_epochs = None  # None takes the profile's limit
 exercise_seed = 0  # draws the numbers in the exercises
 
 # %% tags=["hide-input"]
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -58,6 +62,7 @@ from cari_lib.book import (
     difference_text,
     draw_chance,
     draw_dots,
+    is_published,
     leaders,
     method_name,
     pick,
@@ -73,10 +78,12 @@ from cari_lib.book import (
     standing,
     verdict,
     with_interval,
+    with_model,
     write_results,
 )
 from cari_lib.book.style import METHOD_STYLES
-from cari_lib.reference import PlainCaRI, train_plain
+from cari_lib.methods import Batch, PlainCaRI, Terms
+from cari_lib.reference import train_plain
 from cari_lib.studies import (
     cari_paper,
     choose,
@@ -100,6 +107,7 @@ if max_epochs is None and profile == "quick":
 sizes = {"batch_size": batch_size, "max_epochs": max_epochs}
 sizes = {name: value for name, value in sizes.items() if value is not None}
 methods = cari_paper.defaults(dataset, learning_rate=learning_rate, kl_weight=kl_weight, **sizes)
+methods[-1] = replace(methods[-1], club_weight=club_weight, shift_target=shift_target)
 resolve_device(device)
 data, output = load_dataset(dataset), prepare_output(output_dir)
 torch.set_num_threads(1)  # these networks are too small to gain from more
@@ -208,7 +216,7 @@ eq9_finds_the_parent = verdict(
 #
 # ## The objective, in PyTorch
 #
-# The three informations of Eq. 10 must become losses. We use `PlainCaRI`, an ordinary PyTorch module, on one batch from the simulator. Its `beta` is the radius of an attack, for later.
+# The three informations of Eq. 10 must become losses. `PlainCaRI` is the ordinary PyTorch module that the library trains. We go through it on one batch from the simulator. Its `beta` is the radius of an attack, for later.
 
 # %%
 torch.manual_seed(0)
@@ -216,7 +224,7 @@ toy = load_dataset("synthetic")
 model = PlainCaRI(CaRI(beta=0.3, batch_size=64), toy.schema)
 
 batch = toy.train[:64]
-x, ids, y = map(torch.tensor, (batch.features, batch.ids, batch.labels))
+x, y = torch.tensor(batch.features), torch.tensor(batch.labels)
 
 # %% [markdown]
 # ### The encoder
@@ -310,7 +318,7 @@ print(f"{club:.4f} by our formula, {club_by_pairs:.4f} over all {scores.numel()}
 # - A shift of zero would set the negative term against the positive one, so a penalty holds each $t_j^2$ near $b = 0.8$.
 
 # %% tags=["remove-input"]
-show_source(PlainCaRI.negative_term, PlainCaRI.shift_penalty)
+show_source(PlainCaRI.shift_penalty)
 
 # %% [markdown]
 # ### Robust mode: Eq. 13 to 15
@@ -353,10 +361,49 @@ show_figure(
     an attack and a critic to the CLUB estimate. A KL term hangs on the encoder, and a penalty on
     the shift.""",
 )
-show_source(PlainCaRI.loss)
 
 # %% [markdown]
-# Our pieces should add up to that loss.
+# (cari-edit)=
+# ### The whole loss, to edit
+#
+# Here is the whole loss, with an optimiser's step. The experiments below train `MyCaRI`, so change it, run the page again, and the tables change with it. To replace one term, add a method such as `kl` to the class. An edit to the library's own file, `cari_lib/methods/cari.py`, works too.
+
+
+# %%
+class MyCaRI(PlainCaRI):
+    def terms(self, batch: Batch) -> Terms:
+        x, y = self.embed(batch.x, batch.ids), batch.y
+        mean, log_std = self.encode(x)
+        z = mean + log_std.exp() * batch.noise if self.sampled else mean
+
+        loss = F.cross_entropy(self.head(self.attack(self.head, z, y, sign=1)), y)
+        terms = {"cross_entropy": loss}
+        if self.sampled:
+            terms["kl"] = self.kl(mean, log_std, y)
+            loss = loss + self.settings.kl_weight * terms["kl"]
+        if self.shifted:
+            shift = self.intervention(x)
+            z_bar = z + shift
+            terms["club"] = self.club(z_bar, y)
+            terms["critic"] = F.cross_entropy(self.critic(z_bar.detach()), y)  # trains it alone
+            terms["shift_penalty"] = self.shift_penalty(shift)
+            information = terms["club"].clamp(min=0)  # which is never negative
+            loss = loss + self.settings.club_weight * information
+            loss = loss + terms["critic"] + terms["shift_penalty"]
+        return {"loss": loss, **terms}
+
+
+mine = MyCaRI(CaRI(beta=0.3), toy.schema)
+optimiser = torch.optim.Adam(mine.parameters(), lr=0.003)
+for step in range(3):
+    loss = mine.loss(x, y)  # draws the noise, and calls `terms`
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    print(f"step {step}: loss {loss:.3f}")
+
+# %% [markdown]
+# That loop is all it takes to use CaRI in a project of your own, and [the manual](../docs/extending.md) shows how to put it on your own network. The pieces that we computed on the way should add up to the library's loss.
 
 # %%
 z_attacked = model.attack(model.head, z, y, sign=1)
@@ -367,7 +414,7 @@ pieces = {
     "critic's own loss": F.cross_entropy(model.critic(z_bar), y),
     "shift penalty": ((shift**2 - 0.8) ** 2).mean(),
 }
-total = model.loss(x, ids, y, noise)
+total = model.loss(x, y, noise=noise)
 print(f"{sum(pieces.values()):.4f} from the pieces, {total:.4f} from the model")
 
 # %% [markdown]
@@ -396,8 +443,10 @@ class SharedHead(PlainCaRI):
         scores = self.head(z_bar).log_softmax(dim=1)[:, y]
         return scores.diagonal().mean() - scores.mean()
 
-    def negative_term(self, z_bar: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return self.club(z_bar, y)
+    def terms(self, batch: Batch) -> Terms:
+        terms = super().terms(batch)
+        below_zero = terms["club"].clamp(max=0)  # what the clamp took away
+        return terms | {"loss": terms["loss"] + below_zero - terms["critic"]}
 
 
 # %%
@@ -453,7 +502,7 @@ say(
 # (cari-experiment)=
 # ## The experiment
 #
-# The plain module is for reading. For measuring, the library trains many runs at once, as one stack of weights, and its tests hold the two equal in loss and gradients. [The manual](../docs/speed.md) says what that gains.
+# The library trains the module above for several seeds at once, by mapping its code over a stack of weights with `torch.func.vmap`. [The manual](../docs/speed.md) says what that gains. Each weight of the loss is a parameter of this page, so `-p club_weight 0` removes the negative term.
 
 # %% tags=["hide-input"]
 ratings = "The label is a rating of four stars or more."
@@ -499,27 +548,32 @@ show_table(
 # - Logistic regression chooses its penalty on the same validation rows. It has no code to attack.
 
 # %%
+methods = [with_model(method, MyCaRI) for method in methods]
 trials = cari_paper.in_all_modes(
     dataset, methods, seeds, beta
 )  # standard, robust 2-norm, robust ∞-norm
 trials += cari_paper.baselines(dataset, seeds, beta, penalties=[0.01, 0.1, 1, 10])
 
-records = run_study(trials, output / "records", device=device, fresh=True)
+records = run_study(trials, output / "records", device=device, fresh=True, threads=2)
 results = to_frame(choose(records))
 write_results(results, output)
 
 # %% tags=["hide-input"]
 failures = describe_failures(records)
 settings = methods[-1]
+weights = {name: getattr(settings, name) for name in ("kl_weight", "club_weight", "shift_target")}
+as_published = is_published(settings) and CaRI(**weights) == CaRI()
 say(
     f"""That was {len(records)} runs with {seeds} seed{"s" * (seeds > 1)}, of which
     {len(failures) or "none"} failed. The radius is $\\beta = {beta:g}$, the learning rate
-    {settings.learning_rate:g}, the batch size {settings.batch_size} and
-    $\\lambda = {settings.kl_weight:g}$, for at most {settings.max_epochs} epochs. The rows behind
+    {settings.learning_rate:g}, the batch size {settings.batch_size},
+    $\\lambda = {settings.kl_weight:g}$ and $\\gamma = {settings.club_weight:g}$, for at most {settings.max_epochs} epochs. The rows behind
     every table below are in `results.csv`. To remake them, run
     `papermill chapters/04_cari.ipynb out.ipynb -p dataset {dataset}`, with any other parameters
     that this run had."""
 )
+if not as_published:
+    say("**This run has a changed loss, so its rows for CaRI are not the published method's.**")
 if failures:
     say("**Failed runs, which the tables leave out:**\n\n" + "\n".join(f"- {f}" for f in failures))
 if pick(results, method=[method.name for method in methods]).empty:
@@ -658,7 +712,8 @@ for split in data.tests:
 # %%
 patient = {"batch_size": 64, "max_epochs": 40, "patience": 40}
 worlds = [load_dataset("synthetic", seed) for seed in range(3)]
-runs = [Run(method(**patient), w, seed) for method in (Base, CaRI) for seed, w in enumerate(worlds)]
+pair = [with_model(method, MyCaRI) for method in (Base(**patient), CaRI(**patient, **weights))]
+runs = [Run(method, w, seed) for method in pair for seed, w in enumerate(worlds)]
 fits = train(runs, device=device)
 
 drop = pd.DataFrame(
@@ -902,7 +957,7 @@ import torch
 from cari_lib import RCVAE, Base
 from cari_lib.book import Check, exercise_rng, say
 from cari_lib.datasets import Schema
-from cari_lib.reference import PlainCaRI
+from cari_lib.methods import Batch, PlainCaRI
 
 draw = exercise_rng(exercise_seed, "ex-cari-detach")
 radius, pull = draw.uniform([0.1, 0.02], [0.5, 0.1]).round(3).tolist()
@@ -960,7 +1015,8 @@ with Check("ex-cari-detach") as check:
         torch.nn.init.zeros_(deaf.head[0].weight)
         for copy in (whole, deaf):
             copy.zero_grad()
-            copy.loss(inputs, likes[:, None][:, :0], likes, code_noise).backward()
+            fit_term = copy.terms(Batch(inputs, likes, noise=code_noise))["cross_entropy"]
+            (fit_term + copy.settings.kl_weight * copy.kl(*copy.encode(inputs), likes)).backward()
         reaches = [copy.trunk.weight.grad.norm().item() for copy in (whole, deaf)]
         check.close(
             f"{name}'s gradient",
@@ -993,8 +1049,8 @@ with Check("ex-cari-detach") as check:
 # :::
 
 # %% tags=["solution"]
-weights = [0.001, 0.01, 0.1, 1, 10]
-runs = [Run(method(kl_weight=w, **patient), toy) for method in (IB, RCVAE) for w in weights]
+lambdas = [0.001, 0.01, 0.1, 1, 10]
+runs = [Run(method(kl_weight=w, **patient), toy) for method in (IB, RCVAE) for w in lambdas]
 sweep = pd.DataFrame(
     {"method": fit.run.method.name, "weight": fit.run.method.kl_weight}
     | {split: evaluate(fit, rows)["auc"] for split, rows in toy.tests.items()}
@@ -1030,20 +1086,22 @@ show_figure(
 # %% tags=["remove-cell"]
 assert effects["Doing"].abs().gt(1e-9).tolist() == [True, False, False]
 assert not eq9_finds_the_parent
-torch.testing.assert_close(kl, kl_by_pytorch)
-torch.testing.assert_close(club, club_by_pairs)
-torch.testing.assert_close(total, sum(pieces.values()))
-assert not shared_head_is_a_bound and shared[r"Probe on $\bar z$"] > 0.9
-assert abs(own["CLUB estimate"]) < 0.2 and abs(own["Mean $t_j^2$"] - 0.8) < 0.1
-assert own[r"Probe on $\bar z$"] < own["Probe on $z$"] - 0.05
 
-# The stacked trainer learns, drives each term where the text says, and leans on the effects.
-assert (means["iid"] > 0.95).all() and not code_is_causal
-for fit in fits[len(worlds) :]:
-    assert fit.history["shift_penalty"][-1] < 0.15 and abs(fit.history["club"][-1]) < 0.2
-(pulled,) = train([Run(CaRI(kl_weight=1.0, **patient), toy)], device=device)
-to_prior = encode(pulled, toy.validation) - toy.validation.labels[:, None]
-assert (to_prior**2).mean() < toy.validation.labels.var() / 2
+if as_published:
+    torch.testing.assert_close(kl, kl_by_pytorch)
+    torch.testing.assert_close(club, club_by_pairs)
+    torch.testing.assert_close(total, sum(pieces.values()))
+    assert not shared_head_is_a_bound and shared[r"Probe on $\bar z$"] > 0.9
+    assert abs(own["CLUB estimate"]) < 0.2 and abs(own["Mean $t_j^2$"] - 0.8) < 0.1
+    assert own[r"Probe on $\bar z$"] < own["Probe on $z$"] - 0.05
+
+    # The trainer learns, drives each term where the text says, and leans on the effects.
+    assert (means["iid"] > 0.95).all() and not code_is_causal
+    for fit in fits[len(worlds) :]:
+        assert fit.history["shift_penalty"][-1] < 0.15 and abs(fit.history["club"][-1]) < 0.2
+    (pulled,) = train([Run(CaRI(kl_weight=1.0, **patient), toy)], device=device)
+    to_prior = encode(pulled, toy.validation) - toy.validation.labels[:, None]
+    assert (to_prior**2).mean() < toy.validation.labels.var() / 2
 
 # An attack never helps, and every run that did not fail has its rows.
 wide = results.pivot_table("value", ["method", "mode", "norm", "seed", "split"], "metric").dropna()

@@ -26,13 +26,20 @@ seeds = None  # how many; None takes the profile's number
 device = "auto"
 output_dir = "outputs/08_csg"
 max_epochs = None  # on that data set; None takes the profile's number
+cross_entropy_weight = None  # the loss's four weights; None takes each form's own
+prediction_weight = None
+generative_weight = None
+adaptation_weight = None
 exercise_seed = 0  # draws the numbers in the exercises
 
 # %% tags=["hide-input"]
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 
 from cari_book.csg import (
     draw_domains,
@@ -55,6 +62,7 @@ from cari_lib.book import (
     difference_text,
     draw_graph,
     in_words,
+    is_published,
     lay_out,
     method_name,
     pick,
@@ -67,10 +75,11 @@ from cari_lib.book import (
     show_table,
     verdict,
     with_interval,
+    with_model,
     write_results,
 )
 from cari_lib.datasets import GaussianWorld
-from cari_lib.reference import PlainCSG
+from cari_lib.methods import Batch, PlainCSG, Terms, bound_terms
 from cari_lib.studies import (
     Majority,
     describe_failures,
@@ -96,6 +105,10 @@ if max_epochs is not None and on_digits:
     digit_epochs = check_count("max_epochs", max_epochs)
 elif max_epochs is not None:
     world_epochs = check_count("max_epochs", max_epochs)
+given = {"cross_entropy_weight": cross_entropy_weight, "prediction_weight": prediction_weight}
+given |= {"generative_weight": generative_weight, "adaptation_weight": adaptation_weight}
+given = {name: value for name, value in given.items() if value is not None}
+CSGDA(**given)  # refuses a bad weight now
 resolve_device(device)
 output = prepare_output(output_dir, files=["results.csv", "world.csv"])
 digit_warnings = load_dataset(dataset).warnings if on_digits else ()
@@ -413,7 +426,7 @@ say(f"""Here $\\ln p(x, y) = {sharp.log_evidence:.3f}$. Two shared draws give {t
 #
 # ## The objective, in PyTorch
 #
-# `PlainCSG` is an ordinary PyTorch module that holds all three variants in both forms. Its defaults suit images. For our world we make every layer linear and each factor one number, so that the true model is among those that it can learn. We also give it the true noise and the true training prior, which nobody has for real data. (CSG-DA learns its priors, so it gets only the noise.)
+# `PlainCSG` is the ordinary PyTorch module that the library trains. It holds all three variants in both forms. Its defaults suit images. For our world we make every layer linear and each factor one number, so that the true model is among those that it can learn. We also give it the true noise and the true training prior, which nobody has for real data. (CSG-DA learns its priors, so it gets only the noise.)
 
 # %%
 linear = dict(hidden_size=4, middle_size=3, code_size=1)
@@ -433,7 +446,7 @@ data = world.dataset(seed=0, test_correlation=test_world.correlation)
 model = PlainCSG(CSGInd(**sampled_form), data.schema)
 
 x, y = torch.tensor(data.train.features[:128]), torch.tensor(data.train.labels[:128])
-noise = torch.randn(16, 128, 2)  # draws x rows x factors
+noise = torch.randn(128, 2 * 16)  # for each row, 16 draws of each factor
 
 # %% [markdown]
 # ### The encoder
@@ -494,10 +507,10 @@ show_source(PlainCSG.log_priors)
 # \end{aligned}
 # $$
 #
-# In the listing, $\ln a$ is `log_w` and $\ln \xi$ is `log_ratio`. The loss gives a weight to each term, and one to the extra cross-entropy.
+# In the listing, $\ln a$ is `log_w`, and $\ln \xi$ is the sum that its softmax multiplies.
 
 # %% tags=["remove-input"]
-show_source(PlainCSG.loss)
+show_source(bound_terms)
 
 # %% [markdown]
 # Two dimensions are few enough to follow {prf:ref}`prop-csg-samples` to the letter, and compare.
@@ -509,7 +522,7 @@ a = prior / test_prior * model.log_label(z[..., :1], y).exp()
 log_xi = test_prior.log() + model.log_input(z, x) - log_q
 
 by_formula = (a.mean(dim=0).log() + (a * log_xi).sum(dim=0) / a.sum(dim=0)).mean()
-by_model = -model.loss(x, y, noise)
+by_model = -model.loss(x, y, noise=noise)
 print(f"{by_formula:.4f} by the proposition, {by_model:.4f} from the model")
 
 # %% [markdown]
@@ -520,10 +533,50 @@ print(f"{by_formula:.4f} by the proposition, {by_model:.4f} from the model")
 # $$
 
 # %% tags=["remove-input"]
-show_source(PlainCSG.target_loss)
+show_source(PlainCSG.target_elbo)
 
 # %% [markdown]
-# RMSprop minimises the sum. To predict, every variant passes $\mu_s$ to the head, and uses no prior and no decoder. Whatever the test prior has to say must by then be in the encoder.
+# (csg-edit)=
+# ### The whole loss, to edit
+#
+# The loss gives a weight to each term of the bound, and one to the extra cross-entropy. Here it is whole, with an optimiser's step. The experiments below train `MyCSG`, so change it, run the page again, and the tables change with it. An edit to `cari_lib/methods/csg.py` works too, and each weight is a parameter of this page, as in `-p generative_weight 0`.
+
+
+# %%
+class MyCSG(PlainCSG):
+    def terms(self, batch: Batch) -> Terms:
+        settings, y = self.settings, batch.y
+        noise, target_noise = batch.noise, None
+        if noise is not None:
+            noise, target_noise = noise[: y.shape[0]], noise[y.shape[0] :]
+        mean, z, log_q = self.encode(self.embed(batch.x, batch.ids), noise)
+        log_label = self.log_label(z[..., : settings.code_size], y)
+        log_input = self.log_input(z, batch.x, batch.ids)
+        by_row = bound_terms(log_label, log_input, *self.log_priors(z), log_q)
+        prediction, generative = (term.mean() for term in by_row)
+
+        terms = {"cross_entropy": F.cross_entropy(self.head(mean), y)}
+        terms["bound"] = prediction + generative
+        loss = settings.cross_entropy_weight * terms["cross_entropy"]
+        loss = loss - settings.prediction_weight * prediction
+        loss = loss - settings.generative_weight * generative
+        if settings.adapts:
+            terms["target_elbo"] = self.target_elbo(batch.target, batch.target_ids, target_noise)
+            loss = loss - settings.adaptation_weight * terms["target_elbo"]
+        return {"loss": loss, **terms}
+
+
+mine = MyCSG(CSGInd(**sampled_form), data.schema)
+optimiser = torch.optim.RMSprop(mine.parameters(), lr=0.01)
+for step in range(3):
+    loss = mine.loss(x, y)  # draws the noise, and calls `terms`
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    print(f"step {step}: loss {loss:.3f}")
+
+# %% [markdown]
+# To predict, every variant passes $\mu_s$ to the head, and uses no prior and no decoder. Whatever the test prior has to say must by then be in the encoder.
 #
 # Does the test prior cancel in PyTorch, as it did on paper? We give CSG and CSG-ind the same weights and the same noise.
 
@@ -532,7 +585,7 @@ show_source(PlainCSG.target_loss)
 def first_loss(kind: type[CSG], samples: int) -> float:
     torch.manual_seed(0)
     fresh = PlainCSG(kind(**sampled_form | dict(samples=samples)), data.schema)
-    return fresh.loss(x, y, noise[:samples]).item()
+    return fresh.loss(x, y).item()
 
 
 losses = pd.DataFrame(index=pd.Index([0, 1, 2, 16], name="Draws"))
@@ -552,13 +605,20 @@ show_table(
 #
 # We train the three variants in both forms. Beside them stands **CE**, the same encoder and head trained by cross-entropy alone. It plays the part that Base plays for CaRI. The mean form weights its terms as the authors do, and the sampled form is the bound alone, with 16 draws. As in the authors' runs on digits, CSG-DA learns both its priors and the others keep theirs fixed.
 #
-# Each seed draws its own rows and first weights. All models take the same number of steps, and keep their last weights. CSG-DA needs a run for each test domain. The library trains the seeds side by side, with the same loss as `PlainCSG`.
+# Each seed draws its own rows and first weights. All models take the same number of steps, and keep their last weights. CSG-DA needs a run for each test domain. The library maps the module's code over the seeds, and so trains them side by side.
+
 
 # %%
+def as_edited(method: CSG) -> CSG:
+    """With the loss of the cell above, and any weights that this page was given."""
+    weights = {name: value for name, value in given.items() if name in method.loss_weights}
+    return with_model(replace(method, **weights), MyCSG)
+
+
 methods = [("", CE(**linear))]
-methods += [("mean", kind(**mean_form)) for kind in (CSG, CSGInd, CSGDA)]
-methods += [("sampled", kind(**sampled_form)) for kind in (CSG, CSGInd)]
-methods += [("sampled", CSGDA(**sampled_form, adaptation_weight=1))]
+methods += [("mean", as_edited(kind(**mean_form))) for kind in (CSG, CSGInd, CSGDA)]
+methods += [("sampled", as_edited(kind(**sampled_form))) for kind in (CSG, CSGInd)]
+methods += [("sampled", as_edited(CSGDA(**sampled_form, adaptation_weight=1)))]
 
 targets = [test_world.correlation, 0.0, world.correlation]
 plan = {
@@ -625,6 +685,9 @@ say(f"""That was {len(fits)} runs with {world_seeds} seed{"s" * (world_seeds > 1
     and the learning rate after a few trials on this world, so this is a demonstration and no
     benchmark. The measurements are in `world.csv`, and `papermill chapters/08_csg.ipynb out.ipynb`
     remakes them.""")
+as_published = is_published(methods[-1][1]) and not given
+if not as_published:
+    say("**This run has a changed loss, so its results are not the published method's.**")
 
 # %% [markdown]
 # ### Is the bound a bound?
@@ -857,7 +920,7 @@ say(f"""With an adapted prior, the median accuracy is {sampled["Adapted"].median
 short = dict(max_epochs=digit_epochs, steps_per_epoch=2 if profile == "quick" else None)
 trials = grid("shifted_mnist", [Majority(), CE(**short)], digit_seeds)
 for variant, samples in {"": 0, "sampled": 4}.items():
-    csg, ind, da = (kind(samples=samples, **short) for kind in (CSG, CSGInd, CSGDA))
+    csg, ind, da = (as_edited(kind(samples=samples, **short)) for kind in (CSG, CSGInd, CSGDA))
     trials += grid("shifted_mnist", [csg, ind], digit_seeds, variant=variant)
     for split in ("unshifted", "random_shift"):
         trials += grid("shifted_mnist", [da], digit_seeds, variant=variant, target=split)
@@ -1146,15 +1209,16 @@ assert (abs(means.loc[24] - bounds) < abs(means.loc[1] - bounds) / 10).all()
 assert together < sharp.log_evidence < apart
 assert reversed_accuracy["test"] > reversed_accuracy["independent"] > reversed_accuracy["training"]
 assert best_tilt["training"] > best_tilt["independent"] == 0 > best_tilt["test"]
-torch.testing.assert_close(by_formula, by_model)
-same_loss = np.isclose(losses["CSG"], losses["CSG-ind"], atol=1e-4)
-assert same_loss.tolist() == [True, True, False, False]
 assert far[1].idxmin() == world.correlation > far[16].idxmin() > far[256].idxmin()
 assert all(table[256].idxmin() == correlation for correlation, table in gap_tables.items())
-assert stays_below["sampled"] and tilt_of_rule["", "ce"] > 5
+assert tilt_of_rule["", "ce"] > 5
 assert results["value"].between(0, 1).all() and set(results["dataset"]) == {dataset}
 
-if world_epochs >= 10:
+if as_published:
+    torch.testing.assert_close(by_formula, by_model)
+    same_loss = np.isclose(losses["CSG"], losses["CSG-ind"], atol=1e-4)
+    assert same_loss.tolist() == [True, True, False, False] and stays_below["sampled"]
+if as_published and world_epochs >= 10:
     # The mean form learns the training rule, and takes it for s.
     assert not stays_below["mean"] and replaced["mean"]["Tilt of $s$"].abs().median() > 10
     assert (abs(tilt_of_rule["mean"] - best_tilt["training"]) < 5).all()

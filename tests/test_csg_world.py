@@ -46,15 +46,15 @@ def test_what_is_read_off_a_fit_is_what_its_networks_compute():
     assert accuracy == pytest.approx(evaluate(fit, rows)["accuracy"])
 
     model, networks = generative_model(fit), fit.networks
-    z = torch.randn(1, 2, 5, generator=torch.Generator().manual_seed(0))
-    steps = np.diff(z[0])
-    decoded, logits = networks.decode(z[:, :1], z[:, 1:])[0], networks.head(z[:, :1])[0, 1]
+    z = torch.randn(5, 2, generator=torch.Generator().manual_seed(0))
+    steps = np.diff(z.T)
+    decoded, logits = networks.decoder(z).T, networks.head(z[:, :1])[:, 1]
     np.testing.assert_allclose(np.diff(decoded), model.mixing @ steps, atol=1e-5)
     np.testing.assert_allclose(np.diff(logits), model.readout * steps[0], atol=1e-5)
     prior = torch.distributions.MultivariateNormal(
         networks.prior.mean.flatten(), torch.tensor(model.prior).float()
     )
-    torch.testing.assert_close(prior.log_prob(z[0].T), networks.prior(z)[0])
+    torch.testing.assert_close(prior.log_prob(z), networks.prior(z[None])[0])
 
 
 def test_the_gap_closes_with_many_draws_and_is_known_with_one():

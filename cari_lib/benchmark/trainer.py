@@ -22,11 +22,12 @@ MNIST_ROWS, MNIST = 1024, Schema(features=784)  # a tenth of a real epoch
 
 
 class WithOwnTerm(PlainCaRI):
-    """Another divergence, and a group lasso on the columns."""
+    """Half a nat of free information in each unit, and a group lasso on the columns."""
 
     def kl(self, mean: torch.Tensor, log_std: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        distance = (mean - self.prior_means[y]).square().log1p()
-        return (distance + 0.5 * (2 * log_std).exp() - log_std).sum(dim=1).mean()
+        distance = (mean - self.prior_means[y]).square()
+        by_unit = (0.5 * (distance + (2 * log_std).exp() - 1) - log_std).mean(dim=0)
+        return by_unit.clamp(min=0.5).sum()
 
     def terms(self, batch: Batch) -> Terms:
         terms = super().terms(batch)

@@ -16,6 +16,7 @@ from cari_lib.book.comparisons import (
     standing,
 )
 from cari_lib.book.display import say, show_figure, show_slider, show_source, show_table, verdict
+from cari_lib.book.editing import is_published, with_model
 from cari_lib.book.exercises import Check, exercise_rng
 from cari_lib.book.experiments import (
     device_here,
@@ -66,6 +67,7 @@ __all__ = [
     "holds",
     "in_words",
     "interval_scope",
+    "is_published",
     "lay_out",
     "leaders",
     "listed",
@@ -86,5 +88,6 @@ __all__ = [
     "standing",
     "verdict",
     "with_interval",
+    "with_model",
     "write_results",
 ]

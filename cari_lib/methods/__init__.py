@@ -5,9 +5,9 @@ from cari_lib.methods.cari import IB, RCVAE, Base, CaRI, PlainCaRI
 from cari_lib.methods.causal import Causal, Contrast, Oracle
 from cari_lib.methods.ce import CE
 from cari_lib.methods.cnbb import CNBB
-from cari_lib.methods.csg import CSG, CSGDA, Autoencoder, CSGInd, PlainCSG
+from cari_lib.methods.csg import CSG, CSGDA, Autoencoder, CSGInd, PlainCSG, bound_terms
 from cari_lib.methods.invariance import IRM, GroupDRO, VREx
-from cari_lib.methods.method import Batch, Method, Model
+from cari_lib.methods.method import Batch, Method, Model, Terms
 
 # By name, in the order of every table and figure.
 METHODS: dict[str, type[Method]] = {
@@ -30,5 +30,5 @@ LABELS |= {name: method.label for name, method in METHODS.items()}
 __all__ = [
     "CDAN", "CE", "CNBB", "CSG", "CSGDA", "DAN", "DANN", "IB", "IRM", "LABELS", "MDD", "METHODS",
     "RCVAE", "Autoencoder", "Base", "Batch", "CSGInd", "CaRI", "Causal", "Contrast", "GroupDRO",
-    "Method", "Model", "Oracle", "PlainCSG", "PlainCaRI", "VREx",
+    "Method", "Model", "Oracle", "PlainCSG", "PlainCaRI", "Terms", "VREx", "bound_terms",
 ]  # fmt: skip

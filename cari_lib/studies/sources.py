@@ -6,8 +6,10 @@ After a change that moves no number, `python -m cari_lib.studies.sources` publis
 """
 
 import ast
+import inspect
 import json
 import sys
+import textwrap
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -19,11 +21,11 @@ import torch
 from cari_lib.datasets.dataset import Dataset
 from cari_lib.helpers.devices import one_thread, seeded
 from cari_lib.helpers.fingerprint import class_attributes, fingerprint, is_users
-from cari_lib.methods import METHODS, Batch, Method
+from cari_lib.methods import METHODS, Batch, Method, PlainCaRI, PlainCSG
 from cari_lib.training.batches import Run, as_tensor, block_rows, columns
 from cari_lib.training.stack import training_terms
 
-PUBLISHED = Path(__file__).with_name("published.json")  # a digest of each module's syntax
+PUBLISHED = Path(__file__).with_name("published.json")  # a digest of each module, and of two losses
 LATE_STEP = 10_000  # past most warm-ups
 
 
@@ -109,9 +111,16 @@ def _outline(names: dict[str, Any], module: str) -> str:
     return fingerprint({k: opened(v) for k, v in sorted(names.items()) if not k.startswith("__")})
 
 
+def syntax_of(function: Any) -> str:
+    """A digest of a function's body, without its comments and layout."""
+    definition: Any = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    return fingerprint(_syntax(definition.body))
+
+
 def published_digests() -> dict[str, str]:
     modules = sorted({name for kind in METHODS.values() for name in _modules_under(kind)})
-    return {name: _read(name, _text(name))[0] for name in modules}
+    losses = {model.__name__: syntax_of(model.terms) for model in (PlainCaRI, PlainCSG)}
+    return {name: _read(name, _text(name))[0] for name in modules} | losses
 
 
 if __name__ == "__main__":

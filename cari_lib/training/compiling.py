@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from cari_lib.attacks import LOG2_E
 from cari_lib.methods.method import Method, Terms
@@ -26,6 +27,8 @@ OPTIONS: dict[str, Any] = {
     "realize_reads_threshold": 0,
     "compile_threads": 1,
     "size_asserts": False,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "cpp_wrapper": bool(__import__("os").environ.get("CW")),
 }
 
 _LOSS_DEFAULTS = {"weight": None, "ignore_index": -100, "label_smoothing": 0.0}
@@ -125,8 +128,8 @@ class _FreeSizes(TorchFunctionMode):
             and given[1].ndim == 1 < given[0].ndim
         ):
             log_p = given[0].log_softmax(dim=1) if function is F.cross_entropy else given[0]
-            is_label = given[1][:, None] == torch.arange(log_p.shape[1], device=log_p.device)
-            losses = -log_p.where(is_label, 0).sum(dim=1)
+            is_label = given[1] == torch.arange(log_p.shape[1], device=log_p.device)[:, None]
+            losses = -log_p.T.where(is_label, 0).sum(dim=0)
             return losses if named["reduction"] == "none" else getattr(losses, named["reduction"])()
         if function is torch.cat and named.get("dim") == given[0][0].ndim - 1:
             ends = [0, *accumulate(part.shape[-1] for part in given[0])]
@@ -138,20 +141,22 @@ class _FreeSizes(TorchFunctionMode):
 def _cheaper_operations() -> dict[Any, Callable[..., Tensor]]:
     """On a CPU, exp2 is four times as fast as ELU's expm1, and a narrow product faster turned."""
 
-    def slope(x: Tensor) -> Tensor:
-        return (x.clamp_max(0) * LOG2_E).exp2()
+    outputs = WeakTensorKeyDictionary()
 
     def elu(x: Tensor, *scales: float) -> Tensor:
-        return x.where(x > 0, slope(x) - 1) if set(scales) <= {1} else NotImplemented
+        if not set(scales) <= {1}:
+            return NotImplemented
+        return outputs.setdefault(x, x.where(x > 0, (x.clamp_max(0) * LOG2_E).exp2() - 1))
 
     def elu_backward(gradient: Tensor, *arguments: Any) -> Tensor:
-        *scales, from_output, x = arguments
-        return gradient * slope(x) if set(scales) <= {1} and not from_output else NotImplemented
+        *scales, _, x = arguments
+        known = set(scales) <= {1} and x in outputs
+        return gradient * (outputs[x] + 1).clamp_max(1) if known else NotImplemented
 
     def bmm(left: Tensor, right: Tensor) -> Tensor:
         rows, columns = left.shape[1], right.shape[2]
         narrow = type(columns) is int and columns <= 4 and (type(rows) is not int or rows > 4)
-        return torch.bmm(right.mT, left.mT).mT.contiguous() if narrow else NotImplemented
+        return torch.bmm(right.mT, left.mT).mT if narrow else NotImplemented
 
     aten = torch.ops.aten
     return {aten.elu.default: elu, aten.elu_backward.default: elu_backward, aten.bmm.default: bmm}

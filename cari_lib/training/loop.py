@@ -138,10 +138,10 @@ def train_stack(
             if fit.best_epoch == fit.epochs and not (fit.finished or fit.run.method.keep_last):
                 best[fit] = _copy_of_state(model)
             if not fit.failure:
-                watch(fit, partial(_extract, model))
+                watch(fit, partial(_copy_of, model))
             if fit.finished:
                 earlier = best.pop(fit, None) if fit.best_epoch < fit.epochs else None
-                fit.networks = None if fit.failure else _extract(model, earlier)
+                fit.networks = None if fit.failure else _finish(model, earlier)
                 yield fit
         going_on = [place for place, fit in enumerate(fits) if not fit.finished]
         if isinstance(stack, Stack) and 0 < len(going_on) < len(fits):
@@ -186,22 +186,20 @@ def train_epoch(stack: OneByOne | Stack, batches: Batches) -> dict[str, Tensor]:
 
 
 def _copy_of_state(model: Model) -> dict[str, Tensor]:
-    state = model.state_dict().items()
-    return {name: values.clone(memory_format=torch.contiguous_format) for name, values in state}
+    return {name: values.clone() for name, values in model.state_dict().items()}
 
 
-def _extract(model: Model, state: dict[str, Tensor] | None = None) -> Model:
-    """A copy that is ready to predict. Tensors that a loss left on the model lose their graph."""
+def _copy_of(model: Model) -> Model:
     held = [value for part in model.modules() for value in vars(part).values()]
-    tensors = [t for t in (*held, *model.buffers()) if isinstance(t, Tensor)]
-    memo: dict[int, Any] = {
-        id(t): t.detach().clone() for t in tensors if not isinstance(t, nn.Parameter)
-    }
-    for weight in model.parameters():
-        memo[id(weight)] = nn.Parameter(
-            weight.detach().clone(memory_format=torch.contiguous_format), False
-        )
-    model = copy.deepcopy(model, memo)
+    # A tensor that a loss left on the model can be copied only without its graph.
+    memo = {id(t): t.detach().clone() for t in (*held, *model.buffers()) if isinstance(t, Tensor)}
+    return _finish(copy.deepcopy(model, memo))
+
+
+def _finish(model: Model, state: dict[str, Tensor] | None = None) -> Model:
+    """Ready to predict, and apart from its stack."""
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
     if state:
         model.load_state_dict(state)
-    return model.eval()
+    return model.requires_grad_(False).eval()

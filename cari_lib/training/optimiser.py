@@ -31,35 +31,39 @@ class StackOptimiser:
         self.update, self.rmsprop = update, update.kind == "rmsprop"
         self.means = [] if self.rmsprop else [torch.zeros_like(weight) for weight in weights]
         self.squares = [torch.zeros_like(weight) for weight in weights]
-        self.rates, self.steps = list(rates), 0
+        self.counts = weights[0].new_zeros(len(rates), len(weights), dtype=torch.float32)
+        self.rates = list(rates)
+        self.keep(range(len(rates)), weights)
+        self.restart()
 
     def restart(self) -> None:
-        self.steps = 0
+        self.counts.fill_(1e6 if self.rmsprop else 0)
         for average in self.means + self.squares:
             average.zero_()
 
-    def keep(self, places: Sequence[int]) -> None:
-        self.means, self.squares = (
-            [t[list(places)] for t in ts] for ts in (self.means, self.squares)
-        )
+    def keep(self, places: Sequence[int], weights: Sequence[Tensor]) -> None:
+        """Go on with these runs only, whose weights these are."""
         self.rates = [self.rates[place] for place in places]
+        self.means = [mean[list(places)] for mean in self.means]
+        self.squares = [square[list(places)] for square in self.squares]
+        self.counts = self.counts[0].repeat(len(places), 1)
+        rates = [(rate, len([*runs])) for rate, runs in groupby(self.rates)]
+        self.sizes = [size for _, size in rates]
+        state = map(self._by_rate, (weights, self.means, self.squares))
+        self.groups = list(zip(rates, map(list, self.counts), *state, strict=False))
 
     @torch.no_grad()
-    def step(self, weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    def step(self, gradients: Sequence[Tensor]) -> None:
         """It may overwrite the gradients, which must be contiguous."""
-        rates, sizes = zip(
-            *((rate, len([*runs])) for rate, runs in groupby(self.rates)), strict=True
-        )
-        state = weights, gradients, self.means or gradients, self.squares
-        groups = (zip(*(t.split(sizes) for t in tensors), strict=True) for tensors in state)
         beta1, beta2 = (0.0, 0.99) if self.rmsprop else (0.9, self.update.square_decay)
-        for rate, *group in zip(rates, *groups, strict=True):
-            own, slopes, means, squares = map(list, group)
-            count = 1e6 if self.rmsprop else self.steps
-            counts = weights[0].new_full((len(weights),), count, dtype=torch.float32).unbind()
+        for group, slopes in zip(self.groups, self._by_rate(gradients), strict=True):
+            (rate, _), counts, weights, means, squares = group
             adam(
-                own, slopes, means, squares, [], list(counts), fused=True, lr=rate, beta1=beta1,
-                beta2=beta2, eps=1e-8, weight_decay=self.update.weight_decay, amsgrad=False,
-                maximize=False, decoupled_weight_decay=self.update.kind == "adamw",
+                weights, slopes, means or slopes, squares, [], counts, fused=True, lr=rate,
+                beta1=beta1, beta2=beta2, eps=1e-8, weight_decay=self.update.weight_decay,
+                amsgrad=False, maximize=False, decoupled_weight_decay=self.update.kind == "adamw",
             )  # fmt: skip
-        self.steps += 1
+
+    def _by_rate(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
+        parts = [tensor.split_with_sizes(self.sizes) for tensor in tensors]
+        return [[part[group] for part in parts] for group in range(len(self.sizes))]

@@ -126,7 +126,7 @@ class Stack:
             if self.steps == self.update.restart_at:
                 self.optimiser.restart()
             gradients, terms = self.differentiate(self.state, batch)
-            self.optimiser.step(self.weights, gradients)
+            self.optimiser.step(gradients)
             self.steps += 1
             self.state["model.steps"] += 1
             history.append(terms)
@@ -144,7 +144,7 @@ class Stack:
         """Go on with these runs only."""
         self.models = [self.models[place] for place in places]
         self.state = {name: tensor[list(places)] for name, tensor in self.state.items()}
-        self.optimiser.keep(places)
+        self.optimiser.keep(places, self.weights)
         self._share()
 
     def _share(self) -> None:
@@ -194,6 +194,7 @@ def plain_state(model: Model) -> list[Any]:
         for part in model.modules()
         for name, value in vars(part).items()
         if name not in _MODULE_S_OWN and not (part is model and name == "settings")
+        if not name.endswith("hooks") or value
     ]
 
 

@@ -15,12 +15,12 @@ from torch.nn.functional import logsigmoid
 from cari_lib.book.style import BLUE, GREEN, GREY, INK, METHOD_STYLES, ORANGE, RED
 from cari_lib.datasets.gaussian_world import GaussianWorld
 from cari_lib.helpers.devices import one_thread, resolve_device
-from cari_lib.methods.csg import CSGNetworks, bound_terms
+from cari_lib.methods.csg import PlainCSG, bound_terms
 from cari_lib.theory.csg_gaussian import GaussianCSG
 from cari_lib.training import Fit, Run, train_stack
 
 DASHES = {"training": "--", "independent": ":", "test": "-"}  # of the Bayes rule under each prior
-CORNERS = [[[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]]  # an affine map is known from these three points
+CORNERS = [[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]]  # an affine map is known from these three points
 
 
 def train_together(runs: Sequence[Run], device: str) -> list[Fit]:
@@ -44,27 +44,25 @@ def tilt(weights: ArrayLike) -> float:
 
 def rule_of(fit: Fit) -> tuple[np.ndarray, float]:
     """The weights and the bias of a linear model's logit."""
-    assert fit.networks is not None
-    x = torch.tensor(CORNERS).to(next(fit.networks.parameters()))
-    weights, bias = _affine(fit.networks.head(fit.networks.represent(x, x[:, :0])))
+    model = fit.require_networks()
+    weights, bias = _affine(model(model.steps.new_tensor(CORNERS)))
     return weights[1], float(bias[1])
 
 
 def mixing_of(fit: Fit) -> np.ndarray:
     """The matrix of a linear decoder. Its inverse takes the true factors to the model's."""
-    assert isinstance(fit.networks, CSGNetworks)
-    z = torch.tensor(CORNERS).to(fit.networks.trunk.weight)
-    return _affine(fit.networks.decode(z[:, :1], z[:, 1:]))[0]
+    assert isinstance(fit.networks, PlainCSG)
+    return _affine(fit.networks.decoder(fit.networks.steps.new_tensor(CORNERS)))[0]
 
 
 def generative_model(fit: Fit) -> GaussianCSG:
     """A fit's prior, decoder and head, centred, and with the logit in place of the label."""
     networks = fit.networks
-    assert isinstance(networks, CSGNetworks)
-    factor = networks.prior.factor[0].double().cpu().numpy()
+    assert isinstance(networks, PlainCSG)
+    factor = networks.prior.factor.double().cpu().numpy()
     scale = np.tril(factor, -1) + np.diag(np.exp(np.diag(factor)))
-    noise = networks.shared.input_std**2
-    readout = networks.get_parameter("head.weight").flatten().tolist()
+    noise = networks.settings.input_std**2
+    readout = networks.get_parameter("head.0.weight").flatten().tolist()
     return GaussianCSG(scale @ scale.T, noise, 0, mixing=mixing_of(fit), readout=readout)
 
 
@@ -79,7 +77,7 @@ def mean_gap(
     x, sign = torch.tensor(sample.features).double(), torch.tensor(2 * sample.labels - 1)
 
     def log_normal(values: Tensor, covariance: np.ndarray) -> Tensor:
-        return MultivariateNormal(origin, torch.tensor(covariance)).log_prob(values)[None]
+        return MultivariateNormal(origin, torch.tensor(covariance)).log_prob(values)
 
     gain = believed.prior @ np.linalg.inv(believed.input_covariance)
     spread = gain * believed.noise_variance
@@ -87,7 +85,7 @@ def mean_gap(
     offset = torch.tensor(noise @ np.linalg.cholesky(spread).T)
     z = x @ torch.tensor(gain.T) + offset
     prediction, generative = bound_terms(
-        logsigmoid(world.slope * sign * z[..., 0])[None],
+        logsigmoid(world.slope * sign * z[..., 0]),
         log_normal(x - z, world.noise_variance * np.eye(2)),
         log_normal(z, world.prior),
         log_normal(z, test.prior),
@@ -97,7 +95,7 @@ def mean_gap(
 
 
 def _affine(at_corners: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    values = at_corners[0].double().cpu().numpy()
+    values = at_corners.T.double().cpu().numpy()
     return values[:, 1:] - values[:, :1], values[:, 0]
 
 
