@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
-from small_problems import METHODS, MODES, SMALL, double_precision, make_data, plain_twin
+from small_problems import METHODS, MODES, SMALL, double_precision, make_data
 
 from cari_lib.methods import IB, RCVAE, Base, CaRI
 from cari_lib.reference import plain_pgd
@@ -80,11 +80,12 @@ def test_every_method_learns(method, classes):
     assert evaluate(result, data.tests["iid"])["auc"] > 0.88
 
 
-def test_evaluation_equals_the_plain_model_and_scikit_learn(monkeypatch):
-    monkeypatch.setattr("cari_lib.methods.method.BLOCK_ROWS", 16)
+def test_evaluation_equals_pgd_by_autograd_and_scikit_learn(monkeypatch):
+    for module in ("problems", "evaluation"):
+        monkeypatch.setattr(f"cari_lib.robustness.{module}.block_rows", lambda schema: 16)
     run, rows = Run(ROBUST, DATA), DATA.tests["iid"]
     (result,) = fit(run)
-    model, y = plain_twin(result.networks, 0, run), torch.tensor(rows.labels)
+    model, y = result.networks, torch.tensor(rows.labels)
     z, _ = model.encode(model.embed(torch.tensor(rows.features), torch.tensor(rows.ids)))
     np.testing.assert_allclose(encode(result, rows), z.detach(), atol=1e-5)
     for beta in (0, 0.3):
@@ -118,3 +119,20 @@ def test_the_conditional_prior_gives_each_class_its_own_mean():
 def test_a_bad_setting_is_refused_by_name(setting, message):
     with pytest.raises(ValueError, match=message):
         CaRI(**setting)
+
+
+def test_training_leaves_the_caller_s_process_as_it_was(monkeypatch):
+    monkeypatch.setattr("ctypes.CDLL", None)  # through which the allocator is tuned
+    before = torch.get_rng_state(), np.random.get_state()[1].copy(), torch.get_num_threads()
+    fit(Run(ROBUST, DATA, 0), Run(ROBUST, DATA, 1), Run(Base(max_epochs=1), DATA))
+    assert torch.equal(before[0], torch.get_rng_state()) and before[2] == torch.get_num_threads()
+    assert (before[1] == np.random.get_state()[1]).all()
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_it_trains_whatever_the_caller_has_switched_off(mode, seeds):
+    runs = [Run(replace(ROBUST, max_epochs=2), DATA, seed) for seed in range(seeds)]
+    with mode():
+        inside = fit(*runs)
+    assert inside[0].history == fit(*runs)[0].history

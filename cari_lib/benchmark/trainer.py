@@ -87,10 +87,14 @@ def race(
         if not path.startswith("plain"):
             title = name if path == "stacked" else f"{name}_{path}"
             figures[f"{title}_speedup"] = statistics.median(t["plain"] / t[path] for t in times)
+    return figures | {f"{name}_kflop_per_row": operations_per_row(runs[0]) / 1e3}
+
+
+def operations_per_row(run: Run) -> float:
+    """What the trainer spends in matrix products, counted as it runs."""
     with FlopCounterMode(display=False) as counter:
-        train(runs[:1], device="cpu", progress=False)
-    figures[f"{name}_kflop_per_row"] = counter.get_total_flops() / (rows / len(runs)) / 1e3
-    return figures
+        (fit,) = train([run], device="cpu", progress=False)
+    return counter.get_total_flops() / (fit.epochs * len(run.data.train))
 
 
 def time_trainer(

@@ -6,6 +6,7 @@ Whatever cannot be compiled, as on a machine with no C++ compiler, runs as it is
 
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -28,7 +29,6 @@ OPTIONS: dict[str, Any] = {
     "compile_threads": 1,
     "size_asserts": False,
     "cpp.enable_floating_point_contract_flag": "fast",
-    "cpp_wrapper": bool(__import__("os").environ.get("CW")),
 }
 
 _LOSS_DEFAULTS = {"weight": None, "ignore_index": -100, "label_smoothing": 0.0}
@@ -52,6 +52,7 @@ class Graph:
     """One graph serves any number of runs and of rows, unless the code's path depends on them."""
 
     def __init__(self, stack: Stack, batch: Tensors) -> None:
+        from sympy import sympify
         from torch._subclasses import FakeTensorMode
         from torch.fx.experimental import proxy_tensor, symbolic_shapes
 
@@ -69,16 +70,16 @@ class Graph:
             context: Any = symbolic_shapes.StatelessSymbolicContext(sizes)
             return mode.from_tensor(tensor, symbolic_context=context)
 
-        self.shapes = symbolic_shapes.ShapeEnv()
-        mode = FakeTensorMode(shape_env=self.shapes, allow_non_fake_inputs=True)
+        shapes = symbolic_shapes.ShapeEnv()
+        mode = FakeTensorMode(shape_env=shapes, allow_non_fake_inputs=True)
         inputs = [(t.clone(), 1) for t in stack.state.values()] + [
             (t.clone(), 2) for t in batch.values()
         ]
-        self.symbols: list[Any] = [symbolic(*pair) for pair in inputs]
+        fakes: list[Any] = [symbolic(*pair) for pair in inputs]
+        self.sizes = [sympify(size) for fake in fakes for size in fake.shape]
         trace = proxy_tensor.make_fx(flat_gradients, _cheaper_operations(), "symbolic")
-        self.compiled = torch.compile(
-            trace(*self.symbols), fullgraph=True, dynamic=False, options=OPTIONS
-        )
+        self.compiled = torch.compile(trace(*fakes), fullgraph=True, dynamic=False, options=OPTIONS)
+        self.conditions = [guard.expr for guard in shapes.guards]  # what the trace assumed
         for tensor, free in inputs:
             torch._dynamo.maybe_mark_dynamic(tensor, list(range(free)))
         self.fits: dict[torch.Size, bool] = {}
@@ -90,14 +91,25 @@ class Graph:
         count = len(outputs) - len(self.names)
         return outputs[:count], dict(zip(self.names, outputs[count:], strict=True))
 
+    def holds_for(self, tensors: list[Tensor]) -> bool:
+        pairs = [*zip(self.sizes, (size for t in tensors for size in t.shape), strict=True)]
+        values = {symbol: size for symbol, size in pairs if symbol.is_Symbol}
+        return (
+            min(values.values()) > 1
+            and all(symbol.subs(values) == size for symbol, size in set(pairs))
+            and all(condition.subs(values) for condition in self.conditions)
+        )
+
     def serve(self, stack: Stack) -> Callable[[Tensors, Tensors], tuple[list[Tensor], Terms]]:
         def gradients(state: Tensors, batch: Tensors) -> tuple[list[Tensor], Terms]:
             tensors, shape = [*state.values(), *batch.values()], batch["y"].shape
             if shape not in self.fits:
-                self.fits[shape] = min(shape) > 1 and self.shapes.evaluate_guards_for_args(
-                    self.symbols, tensors
-                )
-            return self.run(tensors) if self.fits[shape] else stack.gradients(state, batch)
+                self.fits[shape] = self.holds_for(tensors)
+            if self.fits[shape]:
+                with suppress(torch._dynamo.exc.FailOnRecompileLimitHit):
+                    return self.run(tensors)
+                self.fits[shape] = False
+            return stack.gradients(state, batch)
 
         return gradients
 

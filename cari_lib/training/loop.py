@@ -150,6 +150,7 @@ def train_stack(
         fits = [fits[place] for place in going_on]
 
 
+@torch.inference_mode(False)
 def start_stack(
     runs: Sequence[Run], device: torch.device, graphs: Graphs | None = None
 ) -> tuple[OneByOne | Stack, Batches] | None:

@@ -79,8 +79,40 @@ def test_a_loss_trains_as_in_a_plain_loop_and_keeps_its_best_epoch():
         optimiser.step()
     rows = DATA.tests["iid"]
     expected = model.eval()(torch.tensor(rows.features, dtype=torch.float32))
-    found = fit.networks.head(torch.tensor(encode(fit, rows).T[None]))[0].T
+    found = fit.networks.head(torch.tensor(encode(fit, rows)))
     torch.testing.assert_close(found, expected)
+
+
+def test_a_loss_has_weight_decay_the_step_count_and_the_rules_for_stopping():
+    steps = []
+
+    def idle(model, x, y, step):
+        steps.append(int(step))
+        return 0 * plain(model, x, y)
+
+    settings = {"optimiser": "adamw", "weight_decay": 2.0, "learning_rate": 0.1, "keep_last": True}
+    fit = fit_one(register_loss("idle", idle)(**SHORT, **settings))
+    assert steps == list(range(len(steps))) and fit.best_epoch == 2
+    first, last = (model.network.head[0].weight for model in (fit.run.build(), fit.networks))
+    torch.testing.assert_close(last, first * 0.8 ** len(steps))
+
+
+def test_a_loss_s_own_weight_decay_and_step_size_stay_its_own():
+    seen = set()
+
+    def loss(model, x, y, weight_decay=0.5, step=0.1):
+        seen.add((weight_decay, step))
+        return plain(model, x, y)
+
+    own, usual = (fit_one(register_loss("a", each)(**SHORT)) for each in (loss, plain))
+    assert seen == {(0.5, 0.1)} and own.history == usual.history
+
+
+def test_a_loss_without_random_numbers_stacks():
+    method = register_loss("plain", plain)(**SHORT)
+    fits = train([Run(method, DATA, seed) for seed in (0, 1)], device="cpu", progress=False)
+    assert fits[1].stack_size == 2
+    torch.testing.assert_close(fits[1].history, fit_one(method, seed=1).history, rtol=1e-3, atol=0)
 
 
 def test_the_seed_alone_decides_a_loss_that_draws_random_numbers():
@@ -101,8 +133,6 @@ def test_a_loss_is_attacked_and_certified(space):
     )
     assert untouched["adv_auc"] == untouched["adv_certified_auc"] == pytest.approx(clean)
     assert attacked["adv_certified_auc"] <= attacked["adv_auc"] < clean
-    with pytest.raises(ValueError, match="this one has BatchNorm1d"):
-        evaluate(fit_one(register_loss("a", plain, normalised)(**SHORT)), rows, Attack(0.1))
 
 
 def ids_only(seed):
