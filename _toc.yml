@@ -26,6 +26,8 @@ parts:
     chapters:
       - file: chapters/12_finding_causes
       - file: chapters/13_your_data
+        sections:
+          - file: chapters/13_your_method
       - file: chapters/14_scorecard
   - caption: Manual
     chapters:

@@ -9,35 +9,28 @@
 # %% [markdown]
 # # Your own data
 #
-# A colleague sends you a spreadsheet from four clinics, and asks whether any method in this book beats what she uses now. An hour later you have a model with a perfect score. Should you tell her?
-#
-# Not yet. A table can flatter a model in several ways, and none of them raises an error. This chapter goes from a file to a comparison that you could put in a paper. By the end you will be able to
-#
-# - make a report on a table in one call, and say what its intervals do and do not cover;
-# - use the book's methods as scikit-learn estimators, and save them;
-# - put a loss of your own into the same tables and figures.
-#
-# You can start here. The chapter compares a plain network (Base) with [CaRI](04_cari.ipynb), [CSG-ind](08_csg.ipynb) and [the causal method](12_finding_causes.ipynb), and treats them as black boxes. It runs in about a minute.
-#
-# It is also a tool. To run it on your own file, name the label's column as `target`. You may add an *environment*, a column that says where or when each row was recorded.
+# This page is a report on one table: does a model do worse where it was not trained, why, and is any method clearly better? To run it on your own file, name the label's column as `target`.
 #
 # ```bash
 # papermill chapters/13_your_data.ipynb out.ipynb \
 #   -p data_path patients.csv -p target outcome -p environment clinic
 # ```
 #
-# If the run stops and asks for an option such as `missing='?'`, add `-p missing '?'`. [The manual](../docs/tables.md) lists them all.
+# An `environment` is a column, such as a site, whose values are held out in turn. Add `-p group patient_id` if several rows belong to one individual, and `-p time date` if the rows are a series. If the run stops and asks for an option such as `missing='?'`, add `-p missing '?'`. [The manual](../docs/tables.md) lists them all, and [the next page](13_your_method.ipynb) is the lesson that goes with this one.
 
 # %% tags=["parameters"]
 data_path = None  # a CSV, TSV, Parquet or xlsx file
 target = None  # its column of labels
 environment = None  # its column that says where or when each row was recorded, if any
+group = None  # its column, such as a patient's id, whose rows belong together
+time = None  # its column of dates, if the rows are a series in time
 dataset = None  # without a file: synthetic, wine or breast_cancer
 profile = None  # quick, book or paper
 seeds = None  # how many; None takes the profile's number
 device = "auto"
 output_dir = "outputs/13_your_data"
 methods = None  # None takes base, cari and csg-ind, and causal if there are environments
+selection = "validation"  # or leave_one_out, last or oracle
 drop = None  # columns to leave out
 keep = None  # columns to use in spite of a warning
 label_case = None  # merge or keep labels that differ only in letter case
@@ -58,63 +51,42 @@ latest_year = None
 multiline_cells = None
 formulas = None
 
-exercise_seed = 0  # draws the numbers in the exercises
-
 # %% tags=["hide-input"]
 import tempfile
-import warnings
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import torch
-import torch.nn.functional as F
-from scipy.special import expit
-from sklearn import config_context, datasets
-from sklearn.compose import make_column_transformer
-from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
-from sklearn.pipeline import make_pipeline
 
 from cari_book.your_data import (
-    beside_rivals,
-    message_text,
+    announce_files,
     prepare_report_output,
+    progress_in_terminal,
+    save_example,
     show_attacks,
-    show_differences,
-    show_parents,
+    show_part,
     show_scores,
-    show_warnings,
 )
-from cari_lib import (
-    Base,
-    CaRIClassifier,
-    CausalClassifier,
-    find_parents,
-    load_model,
-    make_report,
-    read_table,
-    register_dataset,
-    register_loss,
-)
-from cari_lib.book import begin_chapter, check_choice, check_count, resolve_device, say, show_table
-from cari_lib.escaping import for_markdown
-from cari_lib.studies import grid, read_records, run_study
+from cari_lib import make_report
+from cari_lib.book import begin_chapter, check_choice, check_count, resolve_device
 
 profile = begin_chapter(profile)
 seeds = check_count(
     "seeds", {"quick": 2, "book": 5, "paper": 10}[profile] if seeds is None else seeds
 )
 resolve_device(device)
-environment = None if environment == "" else environment
+environment, group, time = (None if name == "" else name for name in (environment, group, time))
 if data_path is None:
     dataset = "synthetic" if dataset is None else dataset
     check_choice("data set", dataset, ["synthetic", "wine", "breast_cancer"])
-    if target is not None or environment is not None:
-        raise ValueError("target and environment name columns of a file, so give data_path too")
+    if any(name is not None for name in (target, environment, group, time)):
+        raise ValueError("target, environment, group and time name columns, so give data_path too")
 elif dataset is not None:
     raise ValueError("give either data_path or dataset, not both")
 options = {
+    "group": group,
+    "time": time,
     "methods": methods,
+    "selection": selection,
     "max_epochs": 5 if profile == "quick" else 100,
     **({"radii": [0.2]} if profile == "quick" else {}),
     "drop": drop,
@@ -136,599 +108,75 @@ options = {
     "formulas": formulas,
 }
 output = prepare_report_output(output_dir)
-workspace = tempfile.TemporaryDirectory()
-scratch = Path(workspace.name)
-in_brief = profile == "quick" or dataset != "synthetic"  # the lessons should not delay a report
-torch.set_num_threads(1)  # these networks are too small to gain from more
-
-# %% [markdown]
-# ## A table whose truth we know
-#
-# The lessons in this chapter use four invented clinics. Age and blood pressure cause an illness. The dose is an *effect* of the illness, and each clinic doses in its own way: three give the ill more of the drug, and one gives them less.
-
+if data_path is None:
+    workspace = tempfile.TemporaryDirectory()
+    source, target, environment = save_example(dataset, Path(workspace.name))
+else:
+    source = Path(str(data_path))
 
 # %%
-def make_clinics(rows: int, seed: int = 0, patients_differ: bool = False) -> pd.DataFrame:
-    rng = np.random.default_rng(seed)
-    clinic = rng.integers(4, size=rows)
-    shift = patients_differ * np.array([[-1, 1, -1, 1], [1, 1, -1, -1]])[:, clinic]
-    age, pressure = rng.normal(shift)
-    ill = rng.random(rows) < expit(age + pressure)
-    dose = rng.normal(np.array([3, 1, 2, -2])[clinic] * (ill - 0.5))
-    return pd.DataFrame(
-        {
-            "Clinic": np.array(["North", "East", "South", "West"])[clinic],
-            "Age": (54 + 10 * age).round(),
-            "Pressure": (127 + 12 * pressure).round(1),
-            "Dose": (50 + 10 * dose).round(1),
-            "Outcome": np.where(ill, "ill", "well"),
-        }
+with progress_in_terminal(data_path is not None):
+    report = make_report(
+        source, target, environment, seeds=seeds, device=device, output_dir=output, **options
     )
 
-
-clinics = make_clinics(1200)
-
 # %% [markdown]
-# Real files are less tidy, so we spoil this one. It gains a patient number, a billing code that is entered after the diagnosis, and forty rows that were pasted in twice. Then it is saved as a German spreadsheet would save it.
-
-# %%
-spoiled = clinics.assign(Billing=clinics["Outcome"].map({"ill": "K2", "well": "K7"}))
-spoiled.insert(0, "Patient", [f"{number:05}" for number in range(len(spoiled))])
-spoiled = pd.concat([spoiled, spoiled[:40]], ignore_index=True)
-
-saved = scratch / "synthetic.csv"
-text = "Four clinics, 2024\n\n" + spoiled.to_csv(sep=";", decimal=",", index=False)
-saved.write_text(text, encoding="utf-8-sig")
-print(*text.splitlines()[:5], sep="\n")
-
-# %% [markdown]
-# `read_table` finds the header, the separator and the decimal mark, and keeps the leading zeros. Dates, and amounts such as `28.6%` or `120 mmHg`, become their values. It decides only where the file can be read in just one way. Anything else is refused, with the row and the option that settles it.
-
-# %%
-as_read = read_table(saved)
-
-(scratch / "typed.csv").write_text("Age,Outcome\n61,ill\nunknown,well\n47,well\n")
-try:
-    read_table(scratch / "typed.csv")
-except ValueError as refusal:
-    say(f"> {message_text(refusal)}")
-
-# %% [markdown]
-# ## The report
+# ## The answer
 
 # %% tags=["hide-input"]
-if data_path is not None:
-    source = Path(str(data_path))
-    say(f"This section is about your file, {for_markdown(source.name)}.")
-elif dataset == "synthetic":
-    source, target, environment = saved, "outcome", "clinic"
-    say("This section is about the clinics' file. With `data_path`, it is about yours.")
-else:
-    source, target = scratch / f"{dataset}.csv", "target"
-    getattr(datasets, f"load_{dataset}")(as_frame=True).frame.to_csv(source, index=False)
-    say(f"This section is about scikit-learn's table `{dataset}`.")
-
-# %%
-report = make_report(
-    source, target, environment, seeds=seeds, device=device, output_dir=output, **options
-)
+show_part(report, "Answer")
 
 # %% [markdown]
-# ### First, the warnings
-#
-# Before it trains anything, the report looks for four things that would fool its reader.
-#
-# - **A copy of the label**, perhaps under other codes. Every method scores perfectly, and none would work on the day when the label is not yet known.
-# - **An id.** It means nothing in itself, but rows are often numbered in an order that gives the label away.
-# - **Repeated rows.** If one copy is in the training rows and another in the test rows, memory passes for skill.
-# - **A class that is missing from an environment.** Scores there answer an easier question, or none.
+# ## The data
 
 # %% tags=["hide-input"]
-show_warnings(report)
+show_part(report, "Data", "Warnings")
 
 # %% [markdown]
-# These checks see only the numbers. A column that was filled in *after* the label, and copies it loosely, looks like any good predictor. Only someone who knows how the table was made can rule that out.
+# The checks see only the numbers. A column that was filled in *after* the label, and copies it loosely, looks like any good predictor. Only someone who knows how the table was made can rule that out.
 #
-# ### Scores
+# ## Scores
 #
-# The main score is the [AUC](#attack-metrics), for which 1 is perfect and 0.5 is guessing. It answers one of two questions, depending on what was held out.
-#
-# - **Held-out rows** (`iid`): how will the model do on more rows like these? The rows are dealt into five folds. Each seed tests on one, uses another to decide when to stop training, and trains on the other three.
-# - **Held-out environments** (`ood`): how will it do somewhere new? If the table has environments, each is the test set in turn, and the model never sees a row of it.
-#
-# Beside the networks stand three yardsticks: the majority class, logistic regression and gradient boosting. Every method gets the same splits, and none is tuned. The scaling, the categories and the filling of gaps are learnt from each split's training rows alone.
+# The main score is the AUC, for which 1 is perfect and 0.5 is guessing. **Held-out rows** (`iid`) say how a model will do on more rows like these. **Held-out environments** (`ood`) say how it did in an environment of which it had seen no labelled row.
 
 # %% tags=["hide-input"]
 show_scores(report, output)
 
 # %% [markdown]
-# A seed with an easy split lifts every method, so we compare them [seed by seed](#benchmarks-intervals).
+# ## Differences
+#
+# Every method gets the same splits and the same rule for choosing its settings. Differences are paired on the same test rows, so they can be clear even where two intervals overlap.
 
 # %% tags=["hide-input"]
-show_differences(report)
-
-# %% tags=["hide-input"]
-auc = report.scores.query("metric == 'auc'").set_index(["split", "task", "method"])["mean"]
-auc = auc.sort_index()
-changes = [methods, drop, keep, missing, text_columns, skip_rows, header_row]
-as_taught = dataset == "synthetic" and all(change is None for change in changes)
-if as_taught:
-    west = auc["ood", "West"]
-    say(f"""The mean over the clinics hides the story. Without West, every training clinic gives the
-        ill a higher dose, and a model that relies on this has it backwards in West. There Base has
-        an AUC of {west["base"]:.2f} and CaRI of {west["cari"]:.2f}.
-
-        The causal method first removes the direction in which the clinics differ. It has
-        {west["causal"]:.2f} in West. On held-out rows it has {auc["iid", "", "causal"]:.2f}, beside
-        Base's {auc["iid", "", "base"]:.2f}. We built these clinics to meet its assumptions, and the
-        last exercise breaks them.""")
+show_part(report, "Differences", "Settings")
 
 # %% [markdown]
-# ### What the intervals mean
+# ## Attacks
 #
-# On a simulator, each seed draws new rows, and an interval over seeds covers the method's true mean. Here all seeds share one table. Whatever is lucky about that table is lucky for every seed, and no spread among the seeds can reveal it.
-#
-# So read an interval as an answer to "would another split change this?" It understates how much *new data* would change it ({ref}`ex-yours-seeds`), and more seeds only narrow it further. The first five seeds test on different folds, and later ones on the same rows again.
-#
-# An interval for a held-out environment is narrower still, since every seed is tested on the same rows. For a claim about new environments, the sample size is the number of environments. Look at the worst of them as well as the mean.
-#
-# ### Attacks
-#
-# How much does a small, hostile change to a row cost? [A radius needs a scale](#attack-scale), so the report attacks the columns where it can, in units of their standard deviations. It searches for the worst change by gradient steps ([PGD](03_attacks.ipynb)), and leaves categories and yes-or-no flags alone. The score is balanced accuracy, the mean of the accuracies on each class.
+# How much does a small, hostile change to a row cost? The report searches for the worst one by gradient steps (PGD). The score is balanced accuracy, the mean of the accuracies on each class.
 
 # %% tags=["hide-input"]
 show_attacks(report, output)
 
 # %% [markdown]
-# ### Which columns are causes?
+# ## Which columns are causes?
 #
-# A good score does not say why a column helps. `find_parents` names a column only if the data vouch for it as a direct cause of the label. Often they vouch for none, and it says so.
+# A good score does not say why a column helps. `find_parents` names a column only if the data vouch for it as a direct cause of the label.
 
 # %% tags=["hide-input"]
-show_parents(report)
-if as_taught:
-    say("""We know that the parents are age and pressure. But the clinics differ only in an effect
-        of the label, so the label's own distribution is the same in all four, and no column is
-        needed to explain a change in it. To name a parent, this test needs environments that move
-        one.""")
+show_part(report, "Parents")
+
+# %% [markdown]
+# ## Files
 
 # %% tags=["hide-input"]
-say(f"""All of this was computed on this page, and saved in {for_markdown(output)}. `results.csv`
-    has every seed's scores, `report.md` the whole report, and each table is there as CSV and as
-    LaTeX.""")
-
-# %% [markdown]
-# ## One model, to keep
-#
-# The rest of the chapter uses the tidy table of the clinics, whatever the report was about.
-#
-# A report compares methods, and throws its models away. To keep one, use `CaRIClassifier`, `CSGClassifier` or `CausalClassifier`. They are scikit-learn estimators that take a DataFrame as it is, with text, gaps and unscaled columns.
-#
-# Inside a pipeline or a search, the environment travels as *metadata*. Here the clinic is used twice: as `groups` it decides the splits, and as `environment` it reaches the estimator.
-
-# %%
-X, y, clinic = clinics.drop(columns="Outcome"), clinics["Outcome"], clinics["Clinic"]
-inputs, steps = ["Age", "Pressure", "Dose"], 40 if in_brief else 100
-
-by_clinic = {}
-with config_context(enable_metadata_routing=True):
-    for kind in (CaRIClassifier, CausalClassifier):
-        select = make_column_transformer(("passthrough", inputs))
-        pipeline = make_pipeline(select, kind(max_steps=steps, device=device))
-        routed = {"groups": clinic, "environment": clinic}
-        by_clinic[kind.__name__] = cross_val_score(
-            pipeline, X, y, cv=LeaveOneGroupOut(), scoring="roc_auc", params=routed
-        )
-
-# %% tags=["hide-input"]
-by_clinic = pd.DataFrame(by_clinic, pd.Index(sorted(set(clinic)), name="Held out"))
-show_table(
-    by_clinic,
-    f"""CaRI has West backwards, and the causal classifier does not. AUC in each held-out clinic,
-    from one seed and at most {steps} steps. Computed on this page.""",
-)
-
-# %% [markdown]
-# A fitted model goes into one file of weights and JSON. Unlike a pickle, it runs no code when it is opened.
-
-# %%
-model = CausalClassifier(max_steps=steps, device=device).fit(X[inputs], y, environment=clinic)
-model.save(scratch / "clinics.safetensors")
-
-new_patients = pd.DataFrame({"Age": [38, 71], "Pressure": [112.0, None], "Dose": [50, 50]})
-reloaded = load_model(scratch / "clinics.safetensors")
-print(reloaded.predict(new_patients))
-
-# %% [markdown]
-# ## Your own method
-#
-# Suppose you have an idea. If a model ignores the dose, then the ill should look alike to it in every clinic, and so should the well. Why not penalise it when they do not?
-#
-# Write the loss for one model and one batch, in ordinary PyTorch. A parameter named `environment` receives each row's environment, and any other parameter with a default becomes a setting.
-
-
-# %%
-def matching(
-    model: torch.nn.Module,
-    x: torch.Tensor,
-    y: torch.Tensor,
-    environment: torch.Tensor,
-    weight: float = 3.0,
-) -> torch.Tensor:
-    logits = model(x)
-    cells = (environment[:, None] == environment) & (y[:, None] == y)
-    classes = y[:, None] == y
-    in_cell = cells.float() @ logits / cells.sum(dim=1, keepdim=True)
-    in_class = classes.float() @ logits / classes.sum(dim=1, keepdim=True)
-    return F.cross_entropy(logits, y) + weight * (in_cell - in_class).square().mean()
-
-
-Matching = register_loss("matching", matching)
-
-# %% [markdown]
-# For each row, `in_cell` is the mean of the logits over its class in its own clinic, and `in_class` is that mean over all clinics. The penalty is the squared gap between them.
-#
-# `Matching` is now a method like any other. It gets Base's network, the same splits and the same rule for stopping.
-
-# %%
-budget = {"seeds": 2, "max_epochs": 1} if in_brief else {"seeds": 3, "max_epochs": 6}
-budget |= {"radii": [], "parents": False, "device": device}
-trial = make_report(clinics, "Outcome", "Clinic", methods=["base", Matching], **budget)
-
-# %% tags=["hide-input"]
-show_scores(trial, tables=["environments"])
-say(f"""{beside_rivals(trial, "matching", ["base", "logistic"], "iid")}
-    {beside_rivals(trial, "matching", ["base", "logistic"], "ood")} That is from {budget["seeds"]} seeds
-    and one untuned weight, with `max_epochs={budget["max_epochs"]}`.""")
-
-# %% [markdown]
-# Before you judge the idea, look at how it was stopped. The validation rows come from the training clinics, where the dose helps, so they favour an epoch that still uses it. Choosing the weight or the epoch by the held-out clinic would look better, but then that clinic would no longer be a test.
-#
-# `register_classifier` puts any scikit-learn classifier into a report in the same way.
-#
-# ### Stored runs follow your source
-#
-# For a larger experiment, register the table too, and run a [study](../docs/reproducing.md). A study stores each run, and skips what it already has. That would be a trap if an edited loss could pass for the old one, so a run's key includes a digest of your source.
-
-# %%
-register_dataset("clinics", X[inputs], y, environment=clinic)
-
-
-def runs_stored_after(method: type) -> int:
-    trials = grid("clinics", [Base(max_epochs=2), method(max_epochs=2)], seeds=2)
-    run_study(trials, scratch / "records", device=device)
-    return len(read_records(scratch / "records"))
-
-
-def edited(
-    model: torch.nn.Module,
-    x: torch.Tensor,
-    y: torch.Tensor,
-    environment: torch.Tensor,
-    weight: float = 3.0,
-) -> torch.Tensor:
-    return matching(model, x + 0.1 * torch.randn_like(x), y, environment, weight)
-
-
-stored = [runs_stored_after(Matching), runs_stored_after(Matching)]
-stored.append(runs_stored_after(register_loss("matching", edited)))
-
-# %% tags=["hide-input"]
-say(f"""The first call trained {stored[0]} runs, and the second {stored[1] - stored[0]}. After the
-    edit, with the same name and settings, the third trained {stored[2] - stored[1]}. Base's runs
-    were reused.""")
-
-# %% [markdown]
-# [The manual](../docs/extending.md) says what the digest can and cannot see. [The scorecard](14_scorecard.ipynb) closes the book with a verdict on each claim.
-#
-# ## Key ideas
-#
-# - Read the warnings before the scores. A perfect score is more often a leak than a discovery.
-# - Held-out rows and held-out environments answer different questions, and can rank the methods differently.
-# - Whatever is learnt from the rows, even a column's mean, is learnt from the training rows alone.
-# - An interval over seeds on one table measures the luck of the split, not the luck of the table.
-# - A new method earns its place against logistic regression and gradient boosting, on the same splits.
-#
-# ## Exercises
-#
-# :::{exercise} More seeds, less truth
-# :label: ex-yours-seeds
-#
-# **Derive.** Model the score of seed $i$ as $\mu + a + e_i$. The table's luck $a$ has variance $\tau^2$, each split's luck $e_i$ has variance $\sigma^2$, and all are independent and normal with mean zero. How often does the usual 95% interval from $n$ seeds cover $\mu$, and what happens as $n$ grows?
-#
-# Have `coverage(n, ratio)` return that probability, where `ratio` is $\tau / \sigma$. What is it for the values below?
-# :::
-
-# %% tags=["given"]
-import numpy as np
-from scipy import stats
-
-from cari_lib.book import Check, exercise_rng, say
-
-rng = exercise_rng(exercise_seed, "ex-yours-seeds")
-repeats, luck = int(rng.integers(4, 16)), round(rng.uniform(0.3, 1.2), 2)
-say(rf"Take $n = {repeats}$ (`repeats`) and $\tau / \sigma = {luck}$ (`luck`).")
-
-# %% [markdown] tags=["solution"]
-# :::{solution-start} ex-yours-seeds
-# :class: dropdown
-# :::
-#
-# The mean of the scores misses $\mu$ by $a + \bar e$, which has variance $\tau^2 + \sigma^2 / n$. Their sample variance does not contain $a$, so it estimates $\sigma^2$ alone. The usual statistic is therefore a Student variable $T$, with $n - 1$ degrees of freedom, stretched by $c = \sqrt{1 + n \tau^2 / \sigma^2}$. With $t$ its usual threshold, the coverage is
-#
-# $$
-# P\bigl(\lvert T \rvert \le t / c\bigr),
-# $$
-#
-# which falls to zero as $n$ grows. The interval closes in on $\mu + a$, the score on *this* table.
-
-
-# %% tags=["solution", "answer"]
-def coverage(n: int, ratio: float) -> float:
-    """How often the usual 95% interval from n seeds covers the true mean."""
-    student = stats.t(n - 1)
-    stretch = np.sqrt(1 + n * ratio**2)
-    return 2 * student.cdf(student.ppf(0.975) / stretch) - 1
-
-
-# %% tags=["solution"]
-say(f"""The coverage is {coverage(repeats, luck):.0%} with {repeats} seeds, and
-    {coverage(100, luck):.0%} with 100.""")
-
-# %% [markdown] tags=["solution"]
-# :::{solution-end}
-# :::
-
-# %% tags=["check", "hide-input"]
-with Check("ex-yours-seeds") as check:
-    yours, rng = coverage(repeats, luck), np.random.default_rng(0)
-    for n, ratio in ((repeats, luck), (3, 1.5)):
-        scores = rng.normal(scale=ratio, size=(100_000, 1)) + rng.normal(size=(100_000, n))
-        check.close(
-            f"the coverage with {n} seeds and a ratio of {ratio}",
-            coverage(n, ratio),
-            np.mean(
-                abs(stats.ttest_1samp(scores, 0, axis=1).statistic) < stats.t.isf(0.025, n - 1)
-            ),
-            tolerance=0.008,
-            hint="Which variance does the mean have, and which do the seeds estimate? "
-            "The interval is Student's, with n - 1 degrees of freedom.",
-            mistakes={"That would hold if each seed drew a new table.": 0.95},
-        )
-    check.for_key("coverage", yours)
-
-# %% [markdown]
-# :::{exercise} What a copy is worth
-# :label: ex-yours-copies
-#
-# **Code.** In the table below many rows were entered two or three times. The labels are coin tosses, so nothing can be learnt. Write two functions.
-#
-# - `leaked_share(x, folds)` returns the share of rows that have an exact copy in another fold.
-# - `safe_folds(x)` deals the rows into five folds of about equal size, so that this share is zero.
-#
-# What share leaks with `plain_folds`? What accuracy should a model that remembers its training rows then reach, and why?
-# :::
-
-# %% tags=["given"]
-import numpy as np
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from sklearn.neighbors import KNeighborsRegressor
-
-from cari_lib.book import Check, exercise_rng, say
-
-rng = exercise_rng(exercise_seed, "ex-yours-copies")
-entries = 1 + rng.binomial(2, rng.uniform(0.2, 0.7), 400)
-patient = rng.permutation(np.repeat(np.arange(400), entries))
-originals = np.column_stack([rng.integers(30, 80, 400), rng.normal(127, 12, 400)])
-pasted, tosses = originals[patient], rng.integers(2, size=400)[patient]
-plain_folds = np.arange(len(pasted)) % 5
-say(f"The table `pasted` has {len(pasted)} rows, and `tosses` holds their labels.")
-
-# %% [markdown] tags=["solution"]
-# :::{solution-start} ex-yours-copies
-# :class: dropdown
-# :::
-#
-# Number the distinct rows, and deal those numbers into folds. If a share $s$ of the rows leaks, a model that remembers gets those right and guesses the rest, for an accuracy of $s + (1 - s)/2$. With the copies together it can only guess.
-
-
-# %% tags=["solution", "answer"]
-def leaked_share(x: np.ndarray, folds: np.ndarray) -> float:
-    """The share of rows that have an equal row in another fold. `folds` has a number a row."""
-    equal = (x[:, None] == x).all(axis=2)
-    apart = folds[:, None] != folds
-    return (equal & apart).any(axis=1).mean()
-
-
-def safe_folds(x: np.ndarray) -> np.ndarray:
-    """For each row, its fold from 0 to 4."""
-    _, distinct = np.unique(x, axis=0, return_inverse=True)
-    return distinct % 5
-
-
-# %% tags=["solution"]
-for name, dealt in (("plain", plain_folds), ("safe", safe_folds(pasted))):
-    recalled = cross_val_predict(KNeighborsRegressor(1), pasted, tosses, cv=PredefinedSplit(dealt))
-    say(f"""With {name} folds {leaked_share(pasted, dealt):.0%} of the rows leak, and the nearest
-        neighbour has an accuracy of {np.mean(recalled == tosses):.2f}.""")
-
-# %% [markdown] tags=["solution"]
-# :::{solution-end}
-# :::
-
-# %% tags=["check", "hide-input"]
-with Check("ex-yours-copies") as check:
-    yours, dealt = leaked_share(pasted, plain_folds), np.asarray(safe_folds(pasted))
-    for split in (plain_folds, plain_folds % 2):
-        recalled = cross_val_predict(
-            KNeighborsRegressor(1), pasted, patient, cv=PredefinedSplit(split)
-        )
-        check.close(
-            f"the share that leaks with {split.max() + 1} plain folds",
-            leaked_share(pasted, split),
-            np.mean(recalled == patient),
-            hint="Count each row once, if a row in another fold equals it in every column.",
-            mistakes={"A copy in the same fold does not leak.": np.mean(entries[patient] > 1)},
-        )
-    check.that(
-        dealt.shape == patient.shape and set(dealt) == set(range(5)),
-        "`safe_folds` should give each row a number from 0 to 4, and use all five.",
-    )
-    check.that(
-        len(set(zip(patient, dealt, strict=True))) == 400,
-        "`safe_folds` puts some copies of one row into different folds.",
-    )
-    check.that(
-        all(0.1 < np.mean(dealt == fold) < 0.3 for fold in range(5)),
-        "Each fold should hold between 10% and 30% of the rows.",
-    )
-    check.for_key("share that leaks", yours)
-    guesses = cross_val_predict(
-        KNeighborsRegressor(1), pasted, tosses, cv=PredefinedSplit(plain_folds)
-    )
-    check.for_key("accuracy, roughly (a nearest neighbour's)", np.mean(guesses == tosses))
-
-# %% [markdown]
-# :::{exercise} Preprocessing can leak too
-# :label: ex-yours-selection
-#
-# **Code.** The table below is pure noise, with far more columns than rows. Write two functions.
-#
-# - `best_columns(x, y, k)` returns the positions of the $k$ columns that are most strongly correlated with the label, in either direction.
-# - `held_out_predictions(x, y, folds, k)` predicts each fold by a `LogisticRegression()` on $k$ such columns, and lets nothing from that fold's labels leak.
-#
-# What is its accuracy when `x` is the whole table? And when `x` is only the $k$ columns that `best_columns` picks from all the rows? Why do the two differ?
-# :::
-
-# %% tags=["given"]
-import numpy as np
-from sklearn.feature_selection import f_classif
-from sklearn.linear_model import LogisticRegression
-
-from cari_lib.book import Check, exercise_rng, say
-
-rng = exercise_rng(exercise_seed, "ex-yours-selection")
-wide = rng.normal(size=(100, rng.integers(1000, 2000)))
-coin, five_folds = rng.permutation(np.arange(100) % 2), np.arange(100) % 5
-few = int(rng.integers(10, 26))
-say(f"""The table `wide` has {wide.shape[1]:,} columns. The labels are `coin`, the folds are
-    `five_folds`, and $k = {few}$ (`few`).""")
-
-# %% [markdown] tags=["solution"]
-# :::{solution-start} ex-yours-selection
-# :class: dropdown
-# :::
-#
-# Among so many columns, some match the labels by chance. If they are chosen on all rows, they match the test rows' labels too. So the choice is part of training, and must be made afresh for each fold. A scikit-learn pipeline does that for you.
-
-
-# %% tags=["solution", "answer"]
-def best_columns(x: np.ndarray, y: np.ndarray, k: int) -> np.ndarray:
-    """The positions of the k columns that best match the label, in any order."""
-    standard = (x - x.mean(axis=0)) / x.std(axis=0)
-    return np.argsort(abs((y - y.mean()) @ standard))[-k:]
-
-
-def held_out_predictions(x: np.ndarray, y: np.ndarray, folds: np.ndarray, k: int) -> np.ndarray:
-    """A predicted label for each row. `folds` has a number a row."""
-    predictions = np.empty_like(y)
-    for fold in np.unique(folds):
-        test = folds == fold
-        chosen = x[:, best_columns(x[~test], y[~test], k)]
-        predictions[test] = LogisticRegression().fit(chosen[~test], y[~test]).predict(chosen[test])
-    return predictions
-
-
-# %% tags=["solution"]
-inside, outside = (
-    np.mean(held_out_predictions(columns, coin, five_folds, few) == coin)
-    for columns in (wide, wide[:, best_columns(wide, coin, few)])
-)
-say(f"The accuracy is {inside:.2f} on the whole table, and {outside:.2f} on columns picked first.")
-
-# %% [markdown] tags=["solution"]
-# :::{solution-end}
-# :::
-
-# %% tags=["check", "hide-input"]
-with Check("ex-yours-selection") as check:
-    picked = best_columns(wide, coin, few)
-    rescaled = wide * np.linspace(0.1, 10, wide.shape[1]) + 3
-    strength, answer = f_classif(rescaled, coin)[0], best_columns(rescaled, coin, few)
-    check.that(np.shape(answer) == (few,), f"`best_columns` should return {few} positions.")
-    check.that(
-        strength[answer].min() > np.delete(strength, answer).max(),
-        "A column that you left out beats one that you kept. Neither sign nor units should count.",
-    )
-    yours, first = np.asarray(held_out_predictions(wide, coin, five_folds, few)), five_folds == 0
-    check.that(yours.shape == coin.shape, "Return one predicted label for each row.")
-    flipped = held_out_predictions(wide, np.where(first, 1 - coin, coin), five_folds, few)
-    check.that(
-        np.array_equal(np.asarray(flipped)[first], yours[first]),
-        "A fold's predictions change with its own labels. Choose and fit without that fold.",
-    )
-    garbled, unused = wide.copy(), np.ones(wide.shape[1], bool)
-    unused[best_columns(wide[~first], coin[~first], few)] = False
-    garbled[np.ix_(first, unused)] *= -10
-    check.that(
-        np.array_equal(
-            np.asarray(held_out_predictions(garbled, coin, five_folds, few))[first], yours[first]
-        ),
-        "A fold's predictions use columns that are not among the k best of its training rows.",
-    )
-    planted = np.column_stack([wide, wide[:, 0] - 10 * coin])
-    check.that(
-        np.mean(held_out_predictions(planted, coin, five_folds, few) == coin) > 0.9,
-        "A column that gives the label away is missed. Are the predictions in the rows' order?",
-    )
-    flattered = held_out_predictions(wide[:, picked], coin, five_folds, few)
-    check.for_key("accuracy on the whole table", np.mean(yours == coin))
-    check.for_key("accuracy on columns picked first", np.mean(flattered == coin))
-
-# %% [markdown]
-# :::{exercise} When the patients differ
-# :label: ex-yours-patients
-#
-# **Explore.** With `patients_differ=True`, the clinics also differ in their patients' age and blood pressure. What does `find_parents` say now? What does `CausalClassifier` remove, and does it notice?
-# :::
-
-# %% [markdown] tags=["solution"]
-# :::{solution-start} ex-yours-patients
-# :class: dropdown
-# :::
-
-# %% tags=["solution"]
-varied = make_clinics(1600, patients_differ=True)
-given = varied[inputs], varied["Outcome"], varied["Clinic"]
-named = find_parents(*given).parents
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always")
-    misled = CausalClassifier(max_steps=10, device=device).fit(*given)
-assert named == ["Age", "Pressure"] and misled.n_directions_ > 1 and caught
-say(f"""`find_parents` names {" and ".join(named)}. `CausalClassifier` removes
-    {misled.n_directions_} of the {len(inputs)} directions, and warns: *{caught[0].message}*.""")
-
-# %% [markdown] tags=["solution"]
-# The two tools need opposite things. `find_parents` learns from environments that move the label's causes. `CausalClassifier` assumes that they move only its effects, and removes whatever they move. Before trusting either on your table, ask how its environments came to differ.
-#
-# :::{solution-end}
-# :::
+announce_files(output, data_path is not None)
 
 # %% tags=["remove-cell"]
-pd.testing.assert_frame_equal(as_read, spoiled, check_dtype=False)
-assert report.results["value"].between(0, 1).all()
 assert len(pd.read_csv(output / "results.csv")) == len(report.results)
-if as_taught:
-    assert {(w.kind, w.column) for w in report.warnings} >= {
-        ("label copy", "Billing"),
-        ("id column", "Patient"),
-        ("repeated rows", ""),
-    }
-    assert auc["iid", "", "base"] < 0.97  # the copy did not reach it
+changes = [methods, group, time, drop, keep, missing, text_columns, skip_rows, header_row]
+if dataset == "synthetic" and selection == "validation" and all(c is None for c in changes):
+    auc = report.scores.query("metric == 'auc'").set_index(["split", "task", "method"])["mean"]
+    assert auc["iid", "", "base"] < 0.97  # the copy of the label did not reach it
     assert auc["ood", "West", "base"] < 0.5 < 0.65 < auc["ood", "West", "causal"]
-    assert report.parents.parents == []
-
-assert by_clinic["CaRIClassifier"]["West"] < 0.5 < 0.65 < by_clinic["CausalClassifier"]["West"]
-assert (reloaded.predict_proba(new_patients) == model.predict_proba(new_patients)).all()
-assert "matching" in set(trial.differences["method"]) and stored == [4, 4, 6]
-workspace.cleanup()
+    assert report.shifts.mechanism[0] == "Dose" and report.parents.parents == []

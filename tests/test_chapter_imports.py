@@ -44,7 +44,8 @@ def imports(source):
 
 def is_allowed(chapter, module, name):
     if module.startswith("cari_book"):
-        return chapter in SUMMARIES or f"{module}.{name}".split(".")[1] == chapter
+        own = "your_data" if chapter == "your_method" else chapter  # two pages of one chapter
+        return chapter in SUMMARIES or f"{module}.{name}".split(".")[1] == own
     if f"{module}.{name}" in PUBLIC_MODULES:
         return True
     return module in PUBLIC and (name is None or name in import_module(module).__all__)

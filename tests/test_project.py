@@ -36,7 +36,10 @@ def test_a_chapter_takes_a_profile_and_ends_with_asserts(script):
     assert re.search(r"^\s*assert ", chapter[-1][1], re.M) and "remove-cell" in chapter[-1][2]
 
 
-@pytest.mark.parametrize("script", SCRIPTS[1:], ids=lambda path: path.stem)
+LESSONS = [script for script in SCRIPTS if script.stem not in ("00_intro", "13_your_data")]
+
+
+@pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
 def test_a_lesson_has_exercises_whose_solutions_are_tagged(script):
     exercises, solved, inside = [], [], False
     for _, source, tags in cells(script):
@@ -51,7 +54,8 @@ def test_a_lesson_has_exercises_whose_solutions_are_tagged(script):
 
 def test_the_contents_list_every_page():
     contents = yaml.safe_load((ROOT / "_toc.yml").read_text())
-    listed = [page["file"] for part in contents["parts"] for page in part["chapters"]]
+    chapters = [page for part in contents["parts"] for page in part["chapters"]]
+    listed = [page["file"] for top in chapters for page in [top, *top.get("sections", [])]]
     pages = [f"{path.parent.name}/{path.stem}" for path in [*SCRIPTS, *PAGES[1:]]]
     assert sorted([contents["root"], *listed]) == sorted(pages)
 

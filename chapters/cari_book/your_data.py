@@ -1,20 +1,84 @@
-"""A report on a table, shown piece by piece, with words that hold for any table."""
+"""The clinics' table, and a report on any table, shown piece by piece."""
 
 import io
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stderr
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
+from scipy.special import expit
+from sklearn import datasets
 
-from cari_lib.book import in_words, listed, method_name, prepare_output, say, show_figure
+from cari_lib.book import in_words, listed, prepare_output, say, show_figure
 from cari_lib.escaping import for_markdown
 from cari_lib.helpers.outputs import prepare_folder, write_output
 from cari_lib.tabular.report import Report, layout
+from cari_lib.tabular.report.answer import in_prose
+from cari_lib.tabular.report.pages import markdown_block
 from cari_lib.tabular.report.result import FIGURES, FILES
 
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "'\"")
 _OPTION_OR_WORD = re.compile(rf"(?<!\S)(?P<option>[a-z_]+=(?:{_QUOTED}|\[.*?\]|\d+))|\S+")
+
+
+def make_clinics(rows: int, seed: int = 0, patients_differ: bool = False) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    clinic = rng.integers(4, size=rows)
+    shift = patients_differ * np.array([[-1, 1, -1, 1], [1, 1, -1, -1]])[:, clinic]
+    age, pressure = rng.normal(shift)
+    ill = rng.random(rows) < expit(age + pressure)
+    dose = rng.normal(np.array([3, 1, 2, -2])[clinic] * (ill - 0.5))
+    return pd.DataFrame(
+        {
+            "Clinic": np.array(["North", "East", "South", "West"])[clinic],
+            "Age": (54 + 10 * age).round(),
+            "Pressure": (127 + 12 * pressure).round(1),
+            "Dose": (50 + 10 * dose).round(1),
+            "Outcome": np.where(ill, "ill", "well"),
+        }
+    )
+
+
+def save_clinics(clinics: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Spoil the table as real ones are spoilt, save it, and return it."""
+    spoiled = clinics.assign(Billing=clinics["Outcome"].map({"ill": "K2", "well": "K7"}))
+    spoiled.insert(0, "Patient", [f"{number:05}" for number in range(len(spoiled))])
+    spoiled = pd.concat([spoiled, spoiled[:40]], ignore_index=True)
+    text = "Four clinics, 2024\n\n" + spoiled.to_csv(sep=";", decimal=",", index=False)
+    path.write_text(text, encoding="utf-8-sig")
+    return spoiled
+
+
+def save_example(dataset: str, folder: Path) -> tuple[Path, str, str | None]:
+    """The file that stands in for a user's, with its target and its environment."""
+    path = folder / f"{dataset}.csv"
+    if dataset != "synthetic":
+        getattr(datasets, f"load_{dataset}")(as_frame=True).frame.to_csv(path, index=False)
+        say(f"Without a file, this report is about scikit-learn's table `{dataset}`.")
+        return path, "target", None
+    save_clinics(make_clinics(1200), path)
+    say("""Without a file, this report is about four invented clinics. Age and blood pressure cause
+        an illness, and the dose is its effect: three clinics give the ill more of the drug, and
+        West gives them less. We built them to meet the causal method's assumptions.""")
+    return path, "outcome", "clinic"
+
+
+def progress_in_terminal(wanted: bool) -> AbstractContextManager:
+    """papermill shows no cell's output while it runs, but its kernel shares the terminal."""
+    return redirect_stderr(sys.__stderr__) if wanted else nullcontext()
+
+
+def announce_files(folder: Path, in_terminal: bool) -> None:
+    say(f"""All of this was computed on this page, and saved in {for_markdown(folder)}.
+        `report.html` is the whole report as one page that you can send on, and `report.md` the same
+        as text. `results.csv` has every seed's scores, and each table is in CSV and LaTeX.""")
+    if in_terminal:
+        where = folder.resolve() / "report.html"
+        print(f"\nThe report is in {where}, beside its tables.", file=sys.__stderr__, flush=True)
 
 
 def prepare_report_output(output_dir: object) -> Path:
@@ -34,105 +98,51 @@ def message_text(message: object) -> str:
     return _OPTION_OR_WORD.sub(as_markdown, " ".join(str(message).split()))
 
 
-def show_warnings(report: Report) -> None:
-    lines = [f"- **{w.kind.capitalize()}.** {message_text(w)}" for w in report.warnings]
-    say(for_markdown(report.description))
-    say("\n".join(["The checks warn of:\n", *lines]) if lines else layout.markdown_warnings(report))
+def show_part(report: Report, *headings: str) -> None:
+    parts = layout.outline(report)
+    for heading in headings:
+        if heading == "Warnings" and report.warnings:
+            lines = (f"- **{w.kind.capitalize()}.** {message_text(w)}" for w in report.warnings)
+            say("\n".join(["The checks warn of:\n", *lines]))
+        else:
+            say("\n\n".join(map(markdown_block, parts[heading])))
 
 
-def show_scores(
-    report: Report, folder: Path | None = None, tables: Sequence[str] = ("scores", "environments")
-) -> None:
-    overall = report.scores.query("metric == 'auc' and task == ''")
-    leaders = []
-    for split, scores in overall.groupby("split"):
-        best = scores.loc[scores["mean"].idxmax()]
-        where = layout.SPLITS[str(split)].lower()
-        leaders.append(f"{best['mean']:.3f} on {where} ({method_name(best['method'])})")
-    show_figure(
-        _saved(report.plot_scores(), folder, "scores"),
-        f"""The highest mean AUC is {listed(leaders)}. Lines are 95% intervals over the seeds, ticks
-        are single seeds, and the dotted line is chance.""",
-        alt="A dot plot of each method's AUC on each kind of held-out data.",
-    )
-    _show_tables(report, tables)
-    if not report.held_out:
-        say("No environment was held out, so nothing here says how a model would do elsewhere.")
-
-
-def show_differences(report: Report) -> None:
-    _show_tables(report, ["differences"])
-    if report.scores["seeds"].max() == 1:
-        say("One seed gives no interval, so this run supports no claim of a difference.")
-        return
-    rivals = ["base", "logistic", "boosting"]
-    if words := " ".join(beside_rivals(report, "cari", rivals, s) for s in layout.SPLITS).strip():
-        say(words)
+def show_scores(report: Report, folder: Path | None = None, in_full: bool = True) -> None:
+    if (report.scores["metric"] == "auc").any():
+        show_figure(
+            _saved(report.plot_scores(), folder, "scores"),
+            "Each method's mean AUC. Lines are 95% intervals, and the dotted line is chance.",
+            alt="A dot plot of each method's AUC on each kind of held-out data.",
+        )
+    if in_full:
+        show_part(report, "Scores")
+    else:
+        say(markdown_block(layout.sections(report)["environments"]))
 
 
 def beside_rivals(report: Report, method: str, rivals: Sequence[str], split: str) -> str:
-    """A sentence on the method's AUC beside its rivals', or nothing if it has no such interval."""
-    gaps = report.differences.query("metric == 'auc' and task == '' and seeds > 1")
+    """A sentence on the method's AUC beside its rivals'."""
+    gaps = report.differences.query("metric == 'auc' and task == ''")
     gaps = gaps[(gaps["method"] == method) & (gaps["split"] == split) & gaps["rival"].isin(rivals)]
     found: dict[str, list[str]] = {}
     for gap in gaps.to_dict("records"):
-        name = method_name(gap["rival"])
-        found.setdefault(in_words(gap), []).append(name if name == "Base" else name.lower())
+        found.setdefault(in_words(gap), []).append(in_prose([gap["rival"]]))
     findings = "; it is ".join(f"{words} that of {listed(names)}" for words, names in found.items())
-    where = layout.SPLITS[split].lower()
-    return (
-        f"On this table's {where}, the AUC of {method_name(method)} is {findings}." if found else ""
-    )
+    return f"On {layout.SPLITS[split].lower()}, the AUC of {method} is {findings}."
 
 
 def show_attacks(report: Report, folder: Path | None = None) -> None:
-    curves = report.attacks[report.attacks["metric"] == "adv_balanced_accuracy"]
-    if curves.empty:
+    if report.attacks.empty:
         say("This run has no network to attack.")
         return
-    last = curves[curves["beta"] == curves["beta"].max()]
-    best = last.loc[last["mean"].idxmax()]
     show_figure(
         _saved(report.plot_attacks(), folder, "attacks"),
-        f"""Balanced accuracy on held-out rows, when {layout.threat(report)}. At
-        β = {best["beta"]:g} the highest mean is {best["mean"]:.3f} ({method_name(best["method"])}).
-        Bands are 95% intervals over the seeds. The dotted line is a constant answer, which no
-        attack can move. A stronger attack could only lower the curves.""",
+        f"""Balanced accuracy on held-out rows, when {layout.threat(report)}. Bands are 95%
+        intervals. The dotted line is a constant answer, which no attack can move. A stronger attack
+        could only lower the curves.""",
         alt="Each network's balanced accuracy against the radius of the attack.",
     )
-
-
-def show_parents(report: Report) -> None:
-    say(layout.markdown_parents(report))
-    _show_tables(report, ["parents"])
-
-
-def _show_tables(report: Report, names: Sequence[str]) -> None:
-    for name, section in layout.sections(report).items():
-        if name not in names:
-            continue
-        if name == "environments":
-            section = _upright(section)._replace(caption=_best_worst_case(report) + section.caption)
-        say(layout.markdown_table(section))
-
-
-def _best_worst_case(report: Report) -> str:
-    each = report.scores.query("metric == 'auc' and task != '' and method != 'majority'")
-    worst = each.groupby("method")["mean"].min().dropna()
-    if worst.empty:
-        return ""
-    return (
-        f"Judged by its worst environment, the best model has {worst.max():.3f} "
-        f"({method_name(str(worst.idxmax()))}). "
-    )
-
-
-def _upright(section: layout.Section) -> layout.Section:
-    """Environments go across if they are fewer than the methods, so that the table fits a page."""
-    scores = section.table.set_index(section.table.columns[0])
-    if len(scores) >= len(scores.columns):
-        return section
-    return section._replace(table=scores.T.reset_index(names="Method", allow_duplicates=True))
 
 
 def _saved(figure: Figure, folder: Path | None, name: str) -> Figure:

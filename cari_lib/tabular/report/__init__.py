@@ -13,15 +13,17 @@ import pandas as pd
 from cari_lib.discovery import Parents, find_parents
 from cari_lib.helpers.checks import check_choice, check_count, check_number
 from cari_lib.helpers.devices import resolve_device
-from cari_lib.helpers.wording import quoted
 from cari_lib.tabular.reading import numbered_table
-from cari_lib.tabular.reading.names import counted, folded
+from cari_lib.tabular.reading.names import folded
 from cari_lib.tabular.reading.options import Options, as_list
+from cari_lib.tabular.report import describing
 from cari_lib.tabular.report.measuring import measure
 from cari_lib.tabular.report.methods import choose_methods
 from cari_lib.tabular.report.problem import LabelledTable, pose_problem
 from cari_lib.tabular.report.result import Report, prepare_report
-from cari_lib.tabular.report.splits import plan_splits
+from cari_lib.tabular.report.shifts import find_shifts
+from cari_lib.tabular.report.splits import plan_splits, sampling_units
+from cari_lib.tabular.report.summaries import rescored, summarise, summarise_attacks
 from cari_lib.tabular.report.traps import Caution
 
 __all__ = ["Report", "TableWarning", "make_report"]
@@ -91,18 +93,32 @@ def make_report(
     plans, more = plan_splits(problem, seeds)
     chosen = choose_methods(methods, len(plans[""][0].train), len(problem.environments), max_epochs)
     if output_dir is not None:
-        prepare_report(
-            output_dir, table, environments=len(plans) > 1, attacks=radii, parents=parents
-        )
+        has = dict.fromkeys(("environments", "gaps"), len(plans) > 1)
+        prepare_report(output_dir, table, attacks=radii, parents=parents, **has)
     _announce(cautions + more)
 
     measured = measure(problem, plans, chosen, radii, where, progress, selection)
-    results, failures = measured.results, measured.cautions
-    _announce(failures)
+    _announce(measured.cautions)
     name = "table" if isinstance(table, pd.DataFrame) else Path(table).stem
     found = _find_parents(problem) if parents else (None, "The search for parents was skipped.")
-    description, cautions = _describe(problem, seeds), cautions + more + failures
-    report = Report(name, description, cautions, results.assign(dataset=name), *found)
+    units, predictions = sampling_units(problem, plans[""]), measured.predictions
+    scores, differences, gaps, by_seed = summarise(problem, predictions, units)
+    report = Report(
+        name,
+        describing.describe(problem, seeds),
+        cautions + more + measured.cautions,
+        rescored(measured.results, by_seed).assign(dataset=name),
+        *found,
+        scores=scores,
+        differences=differences,
+        gaps=gaps,
+        attacks=summarise_attacks(measured.results, problem, plans[""], units),
+        predictions=describing.with_own_names(problem, predictions),
+        chosen_settings=measured.chosen_settings,
+        class_counts=describing.count_classes(problem, predictions["row"].to_numpy()),
+        shifts=find_shifts(problem, predictions, scores, units),
+        about_intervals=describing.about_intervals(problem),
+    )
     if output_dir is not None:
         report.save(output_dir)
     return report
@@ -124,13 +140,3 @@ def _find_parents(problem: LabelledTable) -> tuple[Parents | None, str]:
         return find_parents(problem.features.iloc[rows], labels, environment), ""
     except ValueError as error:
         return None, f"find_parents cannot use this table: {error}."
-
-
-def _describe(problem: LabelledTable, seeds: int) -> str:
-    rows, columns = problem.features.shape
-    environments = f", in {len(problem.environments)} environments" * bool(problem.environments)
-    return (
-        f"The target {quoted([problem.target])} has {len(problem.classes):,} classes "
-        f"({quoted(problem.classes)}). It is predicted from {counted(columns, 'column')} and "
-        f"{rows:,} rows{environments}, with {counted(seeds, 'seed')}."
-    )

@@ -1,39 +1,41 @@
-"""The figures of a report on a user's table."""
+"""The figures of a report on a user's table, with the intervals of its tables."""
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
 from cari_lib.escaping import for_figure
-from cari_lib.studies.figures import draw_chance, draw_curves, draw_dots
+from cari_lib.studies.figures import METHOD_STYLES, draw_chance
+from cari_lib.tabular.report.answer import label_of
 from cari_lib.tabular.report.layout import SPLITS
 
 
-def plot_scores(rows: pd.DataFrame) -> Figure:
-    rows = _labelled(rows[(rows["task"] == "") & (rows["metric"] == "auc")])
-    panels = dict(list(rows.groupby("split")))
-    size = 2 + 2.4 * len(panels), 1 + 0.3 * rows["method"].nunique()
+def plot_scores(scores: pd.DataFrame) -> Figure:
+    methods, splits = list(scores["method"].unique()), scores["split"].unique()
+    size = 2 + 2.4 * len(splits), 1 + 0.3 * len(methods)
     figure, axes = plt.subplots(
-        1, len(panels), figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
+        1, len(splits), figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
     )
-    for ax, (split, panel) in zip(axes[0], panels.items(), strict=True):
-        draw_dots(ax, panel, like=rows)
+    for ax, split in zip(axes[0], splits, strict=True):
+        for row in scores.query("task == '' and metric == 'auc' and split == @split").itertuples():
+            (_, colour, marker), place = METHOD_STYLES[row.method], methods.index(row.method)
+            ax.plot([row.low, row.high], [place, place], color=colour, linewidth=1.2)
+            ax.plot(row.mean, place, marker, color=colour, markerfacecolor="white")
         draw_chance(ax, vertical=True)
-        ax.set(title=SPLITS[split], xlabel="AUC")
+        ax.set_yticks(range(len(methods)), [for_figure(label_of(name)) for name in methods])
+        ax.set(title=SPLITS[split], xlabel="AUC", ylim=(len(methods) - 0.5, -0.5))
     return figure
 
 
-def plot_attacks(results: pd.DataFrame) -> Figure:
+def plot_attacks(attacks: pd.DataFrame, chance: float, on_inputs: bool) -> Figure:
     figure, ax = plt.subplots(figsize=(5.6, 3.2), layout="constrained")
-    draw_curves(ax, _labelled(results[results["metric"] == "adv_balanced_accuracy"]), "beta")
-    majority = results.query("method == 'majority' and split == 'iid'")
-    draw_chance(ax, majority.loc[majority["metric"] == "balanced_accuracy", "value"].mean())
-    unit = "standard deviations" if (results["space"] == "input").any() else "spreads of the code"
+    curves = attacks[attacks["metric"] == "adv_balanced_accuracy"]
+    for method, curve in curves.groupby("method", sort=False):
+        (_, colour, marker), label = METHOD_STYLES[method], for_figure(label_of(method))
+        ax.plot(curve["beta"], curve["mean"], marker=marker, color=colour, label=label, ms=4)
+        ax.fill_between(curve["beta"], curve["low"], curve["high"], color=colour, alpha=0.1, lw=0)
+    draw_chance(ax, chance)
+    unit = "standard deviations" if on_inputs else "spreads of the code"
     ax.set(xlabel=f"Radius, in {unit}", ylabel="Attacked balanced accuracy")
     ax.legend()
     return figure
-
-
-def _labelled(rows: pd.DataFrame) -> pd.DataFrame:
-    """A report's labels already say which methods are robust."""
-    return rows.assign(method=rows["method"].map(for_figure), mode="standard")

@@ -1,25 +1,20 @@
-"""A report's numbers as tables for reading, whose cells are plain text, and as Markdown."""
+"""A report as headings, paragraphs and tables, all of them plain text."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from cari_lib.escaping import for_markdown
+from cari_lib.tabular.report.answer import adapted, label_of, with_interval
 from cari_lib.tabular.report.attacks import ATTACKED_ROWS
+from cari_lib.tabular.report.summaries import RIVALS
 
 if TYPE_CHECKING:
     from cari_lib.tabular.report.result import Report
 
-
 SPLITS = {"iid": "Held-out rows", "ood": "Held-out environments"}
 METRICS = {"auc": "AUC", "balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"}
-
-ABOUT_INTERVALS = (
-    "Intervals are 95% Student-t intervals over the seeds. All seeds draw on this one table, so "
-    "they show how a score moves with the split and the first weights, and understate how it would "
-    "move with new data. A held-out environment has the same test rows for every seed, and its "
-    "interval says nothing of other environments."
-)
+PROBABILITIES = {"log_loss": "Log loss", "calibration_error": "Calibration error"}
+STARS = "A star marks a difference that is clear at 5% after Holm's correction"
 
 
 class Section(NamedTuple):
@@ -27,39 +22,87 @@ class Section(NamedTuple):
     caption: str
 
 
+Block = str | list[tuple[str, str]] | Section  # a paragraph, points with their titles, or a table
+
+
+def outline(report: "Report") -> dict[str, list[Block]]:
+    """What stands under each heading."""
+    tables = sections(report)
+
+    def present(*names: str) -> list[Block]:
+        return [tables[name] for name in names if name in tables]
+
+    points = [(warning.kind.capitalize(), str(warning)) for warning in report.warnings]
+    parts: dict[str, list[Block]] = {
+        "Answer": [*report.answer],
+        "Data": [report.description, *present("class_counts")],
+        "Warnings": [points or "The checks found nothing to warn of."],
+        "Scores": [report.about_intervals, *present("scores", "calibration", "environments")],
+        "Differences": present("gaps", "differences"),
+        "Settings": present("chosen_settings"),
+        "Attacks": present("attacks"),
+        "Parents": [*_parents(report), *present("parents")],
+    }
+    return {heading: blocks for heading, blocks in parts.items() if blocks}
+
+
 def sections(report: "Report") -> dict[str, Section]:
     """The tables that the report has, by the names of their files."""
-    scores = report.scores.assign(cell=_cells(report.scores))
-    gaps = report.differences.assign(cell=_cells(report.differences, "+"))
-    gaps["cell"] += gaps["sign"].map({0: "", 1: " *", -1: " *"})
-    overall = scores[scores["task"] == ""]
-    paired = gaps[(gaps["task"] == "") & (gaps["metric"] == "auc") & (gaps["rival"] != "majority")]
+    seen = adapted(report)
+    names = {m: label_of(m) + " †" * (m in seen) for m in report.predictions["method"].unique()}
+    dagger = " A dagger marks a method that saw the test rows' inputs." * bool(seen)
+
+    def wide(rows: pd.DataFrame, down: list[str], across: str, lines: Any = ()) -> pd.DataFrame:
+        return _wide(rows.assign(method=rows["method"].map(names)), down, across, lines)
+
+    def overall(metrics: dict[str, str]) -> pd.DataFrame:
+        rows = scores[(scores["task"] == "") & scores["metric"].isin(metrics)]
+        return wide(rows.assign(metric=rows["metric"].map(metrics)), ["split", "method"], "metric")
+
+    scores, paired = _with_cells(report.scores), _with_cells(report.differences)
+    paired = paired[(paired["task"] == "") & (paired["metric"] == "auc")]
+    count, paired = len(paired), paired[paired["rival"].isin(RIVALS[1:])]
+    paired = paired.assign(rival="vs " + paired["rival"].map(names).astype(str))
+    alike = ", and ood held-out environments. Both average the scores within those environments"
+    alike *= bool(report.held_out)
     found = {
+        "class_counts": _class_counts(report),
         "scores": Section(
-            _wide(overall, ["split", "method"], "metric").rename(columns=METRICS),
-            "Means with 95% intervals; iid is held-out rows"
-            + ", and ood the mean over held-out environments" * bool(report.held_out)
-            + ".",
+            overall(METRICS),
+            f"Means with 95% intervals; iid is held-out rows{alike}.{dagger}",
+        ),
+        "calibration": Section(
+            overall(PROBABILITIES),
+            "The quality of the probabilities; lower is better. The calibration error is the mean "
+            "distance between probability and frequency, in ten bins. Noise alone lifts it where "
+            "rows are few, which the lower end of its interval allows for.",
         ),
         "differences": Section(
-            _wide(paired, ["split", "method"], "rival").rename(columns=_versus),
-            "Each method's AUC minus a rival's, paired by seed. A star marks an interval that "
-            "excludes zero, with no correction for the number of comparisons.",
+            wide(paired, ["split", "method"], "rival"),
+            f"Each method's AUC minus a rival's, on the same rows. {STARS} for all {count} "
+            "comparisons between methods. The intervals are not corrected.",
         ),
+        "chosen_settings": _settings(report.chosen_settings, names),
     }
     if report.held_out:
         each = scores[(scores["task"] != "") & (scores["metric"] == "auc")]
         found["environments"] = Section(
-            _wide(each, ["task"], "method", report.held_out),
+            wide(each, ["task"], "method", report.held_out),
             "AUC in each environment, after training on the others.",
         )
+        shown = {"auc": "AUC", "accuracy": "Accuracy", "log_loss": "Log loss"}
+        gaps = _with_cells(report.gaps[report.gaps["task"] == ""])
+        found["gaps"] = Section(
+            wide(gaps.assign(metric=gaps["metric"].map(shown)).dropna(), ["method"], "metric"),
+            "The gap: the score in an environment that was held out, minus the score there when "
+            f"some of its rows were trained on. {STARS} within its column.",
+        )
     if len(report.attacks):
-        curves = report.attacks[report.attacks["metric"] == "adv_balanced_accuracy"]
-        curves = curves.assign(cell=_cells(curves), beta=curves["beta"].map("β = {:g}".format))
+        curves = _with_cells(report.attacks[report.attacks["metric"] == "adv_balanced_accuracy"])
         found["attacks"] = Section(
-            _wide(curves, ["method"], "beta"),
-            f"Balanced accuracy on up to {ATTACKED_ROWS:,} held-out rows, when {threat(report)}. "
-            "A stronger attack could only lower it.",
+            wide(curves.assign(beta=curves["beta"].map("β = {:g}".format)), ["method"], "beta"),
+            f"Balanced accuracy on up to {ATTACKED_ROWS:,} held-out rows a seed, pooled over any "
+            f"environments, when {threat(report)}. A stronger attack could only lower it.",
         )
     if report.parents:
         verdicts = report.parents.table().reset_index()
@@ -77,16 +120,49 @@ def threat(report: "Report") -> str:
     return "PGD moves each unit of the code by up to β times the code's spread"
 
 
-def _versus(name: str) -> str:
-    return name if name in ("Split", "Method") else f"vs {name}"
-
-
-def _cells(summary: pd.DataFrame, sign: str = "") -> list[str]:
-    pairs = zip(summary["mean"], summary["high"] - summary["mean"], strict=True)
-    return [
-        f"{mean:{sign}z.3f}".replace("-", "−") + f"\u00a0±\u00a0{reach:.3f}" * bool(reach >= 0)
-        for mean, reach in pairs
+def _class_counts(report: "Report") -> Section:
+    counts = report.class_counts
+    cells = [
+        f"{rows:,}" + f" ({tested:,})" * (tested < rows)
+        for rows, tested in zip(counts["rows"], counts["tested"], strict=True)
     ]
+    table = _wide(
+        counts.assign(cell=cells).replace({"environment": {"": "All"}}), ["environment"], "label"
+    )
+    some = (counts["tested"] < counts["rows"]).any()
+    return Section(
+        table, f"Rows of each class{', and in brackets those ever tested' * bool(some)}."
+    )
+
+
+def _settings(chosen: pd.DataFrame, names: dict[str, str]) -> Section:
+    lines = []
+    for method, runs in chosen.groupby("method", sort=False):
+        counts, epochs = runs["setting"].value_counts(), runs["epoch"].dropna()
+        often = f"{counts.index[0]} ({counts.iloc[0]} of {len(runs)} runs)"
+        tried, epoch = runs["settings_tried"].max(), f"{epochs.median():g}" if len(epochs) else "–"
+        lines.append([names[str(method)], str(tried), often if tried > 1 else "–", epoch])
+    columns = ["Method", "Settings tried", "Chosen most often", "Median epoch"]
+    rule = chosen["selection"].iloc[0]
+    return Section(pd.DataFrame(lines, columns=columns), f"What selection={rule!r} chose.")
+
+
+def _parents(report: "Report") -> list[Block]:
+    if not (parents := report.parents):
+        return [report.why_no_parents]
+    return [
+        f"{parents.conclusion} This is by {parents.method}, on {parents.rows:,} rows at the level "
+        f"{parents.alpha:g}, and assumes the following.",
+        [("", line) for line in parents.assumptions],
+    ]
+
+
+def _with_cells(summary: pd.DataFrame) -> pd.DataFrame:
+    cells = [
+        with_interval(row, "+" * ("sign" in row)) + "\u00a0*" * bool(row.get("sign"))
+        for row in summary.to_dict("records")
+    ]
+    return summary.assign(cell=cells)
 
 
 def _wide(rows: pd.DataFrame, down: list[str], across: str, lines: Any = ()) -> pd.DataFrame:
@@ -97,46 +173,3 @@ def _wide(rows: pd.DataFrame, down: list[str], across: str, lines: Any = ()) -> 
     body = [[*line, *(found.get(name, "–") for name in columns)] for line, found in cells.items()]
     headings = ["Held out" if name == "task" else name.title() for name in down]
     return pd.DataFrame(body, columns=[*headings, *columns])
-
-
-def markdown_table(section: Section) -> str:
-    header, *body = (
-        "| " + " | ".join(map(for_markdown, cells)) + " |"
-        for cells in [section.table.columns, *section.table.itertuples(index=False)]
-    )
-    rule = "|" + ":--|" * section.table.shape[1]
-    return "\n".join([header, rule, *body, "", f"**Table.** {section.caption}"])
-
-
-def markdown_warnings(report: "Report") -> str:
-    lines = [f"- **{w.kind.capitalize()}.** {for_markdown(w)}" for w in report.warnings]
-    return "\n".join(lines) or "The checks found nothing to warn of."
-
-
-def markdown_parents(report: "Report") -> str:
-    if not report.parents:
-        return for_markdown(report.why_no_parents)
-    parents = report.parents
-    assumed = "\n".join(f"- {for_markdown(line)}" for line in parents.assumptions)
-    return (
-        f"{for_markdown(parents.conclusion)} This is by {parents.method}, on {parents.rows:,} "
-        f"rows at the level {parents.alpha:g}, and assumes the following.\n\n{assumed}"
-    )
-
-
-def markdown_report(report: "Report") -> str:
-    tables = {name: markdown_table(section) for name, section in sections(report).items()}
-    parts = [
-        f"# Report on {for_markdown(report.name)}",
-        for_markdown(report.description),
-        "## Warnings",
-        markdown_warnings(report),
-        "## Scores",
-        *(tables[name] for name in ("scores", "environments", "differences") if name in tables),
-        ABOUT_INTERVALS,
-        *(["## Attacks", tables["attacks"]] if "attacks" in tables else []),
-        "## Parents",
-        markdown_parents(report),
-        tables.get("parents", ""),
-    ]
-    return "\n\n".join(parts).strip() + "\n"

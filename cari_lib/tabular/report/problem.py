@@ -15,7 +15,7 @@ from cari_lib.tabular.reading.options import as_list
 from cari_lib.tabular.report.dependence import Dependence, settle_dependence
 from cari_lib.tabular.report.traps import FOLDS, Caution, find_copies, find_slips, screen_columns
 
-MOST_ENVIRONMENTS = 50
+MOST_ENVIRONMENTS, FEWEST_HELD_OUT = 50, 10
 MOST_FRACTIONS, MOST_NUMBERS = 10, 20  # a numeric target with more values is taken as continuous
 
 
@@ -198,8 +198,14 @@ def _absent_classes(problem: LabelledTable) -> list[Caution]:
     cautions = []
     for number, name in enumerate(problem.environments):
         present = set(problem.labels[problem.environment == number].tolist())
-        if absent := [label for k, label in enumerate(problem.classes) if k not in present]:
-            found = f"The class {quoted(absent)} is missing from the environment {quoted([name])}."
+        absent = [label for k, label in enumerate(problem.classes) if k not in present]
+        if absent and np.sum(problem.environment == number) >= FEWEST_HELD_OUT:
+            which = (
+                f"class {quoted(absent)} is"
+                if len(absent) == 1
+                else f"classes {quoted(absent)} are"
+            )
+            found = f"The {which} missing from the environment {quoted([name])}."
             action = "Its scores average over the classes that it has"
             action += "." if len(present) > 1 else "; with only one, it has no AUC."
             cautions.append(Caution("class missing", problem.target, found, action))

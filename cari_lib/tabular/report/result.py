@@ -1,7 +1,6 @@
 """What `make_report` returns."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,14 +10,17 @@ import pandas as pd
 from cari_lib.discovery import Parents
 from cari_lib.helpers.outputs import prepare_folder, remove_output, write_output
 from cari_lib.studies.export import export_table
-from cari_lib.tabular.report import layout, summaries
+from cari_lib.tabular.report import layout, pages
+from cari_lib.tabular.report.answer import answer
+from cari_lib.tabular.report.shifts import Shifts
 from cari_lib.tabular.report.traps import Caution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TABLES = ("scores", "environments", "differences", "attacks", "parents")
-FILES = ["results.csv", "warnings.csv", "report.md"]
+TABLES: tuple[str, ...] = ("scores", "environments", "differences", "attacks", "parents")
+TABLES += ("calibration", "gaps", "class_counts", "chosen_settings")
+FILES = ["results.csv", "warnings.csv", "report.md", "report.html"]
 FILES += [name + end for name in TABLES for end in (".csv", ".tex")]
 FIGURES = ("scores.pdf", "attacks.pdf")  # which the chapter adds
 
@@ -48,6 +50,15 @@ class Report:
         warnings: each has a `kind`, a `column`, a `finding` and an `action`.
         results: one row for each method, seed, split, held-out environment, radius and metric.
         parents: what `find_parents` returned, or None, and then `why_no_parents` says why.
+        scores: means and 95% intervals. The task "" is the mean over the environments.
+        differences: each method minus a `rival`. `p_value` is corrected for the number of
+            comparisons, and `sign` is 0 unless it is below 0.05.
+        gaps: each method's score on "ood" minus that on "iid", with the same columns.
+        attacks: means and 95% intervals at each radius.
+        predictions: each method's probabilities for each test row, under its `row` in the table.
+        chosen_settings: the setting and epoch of each run, and whether it saw the test inputs.
+        class_counts: the `rows` of each class in each environment, and how many were `tested`.
+        shifts: how the environments differ, if at least two were held out.
     """
 
     name: str
@@ -56,32 +67,31 @@ class Report:
     results: pd.DataFrame
     parents: Parents | None
     why_no_parents: str
+    scores: pd.DataFrame
+    differences: pd.DataFrame
+    gaps: pd.DataFrame
+    attacks: pd.DataFrame
+    predictions: pd.DataFrame
+    chosen_settings: pd.DataFrame
+    class_counts: pd.DataFrame
+    shifts: Shifts | None
+    about_intervals: str
 
     @property
     def held_out(self) -> list[str]:
         """The environments that were held out in turn."""
         return [task for task in self.results["task"].unique() if task]
 
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """Means and 95% intervals. With the split "ood", the task "" is the mean over the tasks."""
-        return summaries.summarise_scores(self.results)
-
-    @cached_property
-    def differences(self) -> pd.DataFrame:
-        """Each method minus a `rival`, paired by seed. `sign` is 0 if the interval holds 0."""
-        return summaries.summarise_differences(self.results)
-
-    @cached_property
-    def attacks(self) -> pd.DataFrame:
-        """Means and 95% intervals at each radius."""
-        return summaries.summarise_attacks(self.results)
+    @property
+    def answer(self) -> list[str]:
+        """Whether there is a gap, how the environments differ, and which method is the best."""
+        return answer(self)
 
     def plot_scores(self) -> "Figure":
         """Each method's AUC on each split. Figures need the `book` extra."""
         from cari_lib.tabular.report.figures import plot_scores
 
-        return plot_scores(summaries.clean_rows(self.results))
+        return plot_scores(self.scores)
 
     def plot_attacks(self) -> "Figure":
         """Each network's balanced accuracy against the attack's radius."""
@@ -89,23 +99,25 @@ class Report:
 
         if self.attacks.empty:
             raise ValueError("this report has no attacks; it needs a network and some radii")
-        return plot_attacks(self.results)
+        chance = 1 / self.class_counts["label"].nunique()
+        return plot_attacks(self.attacks, chance, (self.results["space"] == "input").any())
 
     def save(self, output_dir: str | PathLike[str]) -> None:
-        """Write `results.csv`, `report.md`, and each table's numbers as CSV and look as LaTeX.
+        """Write `results.csv`, the report as Markdown and HTML, and each table as CSV and LaTeX.
 
         An earlier report there is kept in `earlier/`. Any other file in the way is refused.
         """
         folder, each = Path(output_dir).expanduser(), self.scores["task"] != ""
+        overall = self.scores[~each].drop(columns="task")
         numbers = {
             "results": self.results,
             "warnings": pd.DataFrame(self.warnings, columns=Caution._fields),
-            "scores": self.scores[~each].drop(columns="task"),
+            "scores": overall,
+            "calibration": overall[overall["metric"].isin(layout.PROBABILITIES)],
             "environments": self.scores[each],
-            "differences": self.differences,
-            "attacks": self.attacks,
             "parents": self.parents.table() if self.parents else pd.DataFrame(),
         }
+        numbers |= {name: getattr(self, name) for name in TABLES if name not in numbers}
         printed = layout.sections(self)
         stale = prepare_report(folder, **{name: name in printed for name in TABLES})
         for name, table in numbers.items():
@@ -114,11 +126,12 @@ class Report:
             if name in printed:
                 export_table(printed[name].table, folder / f"{name}.tex")
         write_output(folder / "report.md", str(self).encode())
+        write_output(folder / "report.html", pages.html_report(self).encode())
         for path in stale:  # an earlier report's table would pass for this one's
             remove_output(path)
 
     def __str__(self) -> str:
-        return layout.markdown_report(self)
+        return pages.markdown_report(self)
 
     def __repr__(self) -> str:
         return f"<Report on {self.name}: {self.description}>"

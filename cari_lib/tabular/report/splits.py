@@ -9,11 +9,10 @@ import pandas as pd
 from cari_lib.datasets.dataset import Dataset, Rows
 from cari_lib.helpers.wording import quoted
 from cari_lib.tabular.estimators.preprocessing import Preprocessor
-from cari_lib.tabular.report.problem import LabelledTable
+from cari_lib.tabular.report.problem import FEWEST_HELD_OUT, LabelledTable
 from cari_lib.tabular.report.traps import FOLDS, Caution
 from cari_lib.tabular.splits import split_rows
 
-FEWEST_HELD_OUT = 10
 BLOCKS = 4  # in each period that is tested
 
 
@@ -37,16 +36,21 @@ def plan_splits(problem: LabelledTable, seeds: int) -> tuple[dict[str, list[Spli
             "before the rows to test on. Set time to a finer column, or time=False if the rows "
             "are independent."
         )
+    small = []
     for number, name in enumerate(problem.environments):
-        held = problem.environment == number
-        if held.sum() >= FEWEST_HELD_OUT and (splits := plan(problem, seeds, held)):
+        if (held := problem.sites == number).sum() < FEWEST_HELD_OUT:
+            small.append(name)
+        elif splits := plan(problem, seeds, held):
             plans[name] = splits
-            continue
-        found = f"Without the environment {quoted([name])}, too few rows or classes are left"
-        found += " to train on before its own." if problem.dependence.time else "."
-        if held.sum() < FEWEST_HELD_OUT:
-            found = f"The environment {quoted([name])} has fewer than {FEWEST_HELD_OUT} rows."
-        cautions.append(Caution("not held out", "", found, "It is never held out or scored."))
+        else:
+            found = f"Without the environment {quoted([name])}, too few rows or classes are left"
+            found += " before its own." if problem.dependence.time else "."
+            cautions.append(Caution("not held out", "", found, "It is never held out."))
+    if small:
+        found = f"Fewer than {FEWEST_HELD_OUT} rows are in the environment {quoted(small, 50)}."
+        cautions.append(
+            Caution("not held out", "", found, "Such an environment is never held out.")
+        )
     return {task: _evened(splits, problem.labels) for task, splits in plans.items()}, cautions
 
 

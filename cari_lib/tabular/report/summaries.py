@@ -1,59 +1,163 @@
-"""A report's tables of numbers, as functions of its result rows."""
+"""A report's tables of numbers, from its predictions."""
 
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
 import pandas as pd
 
-from cari_lib.studies.statistics import paired_difference, summarise
+from cari_lib.tabular.report.attacks import ATTACKED_ROWS
+from cari_lib.tabular.report.intervals import (
+    METRICS,
+    Estimate,
+    Tested,
+    difference,
+    difference_interval,
+    mean_of,
+    score_interval,
+    wilson,
+)
+from cari_lib.tabular.report.problem import LabelledTable
+from cari_lib.tabular.report.splits import Split
 
-CELL = ["split", "task", "metric"]
-RIVALS = ("majority", "logistic", "boosting", "base")
+CELL = ["split", "task", "metric", "method"]
 INTERVAL = ["mean", "low", "high", "seeds"]
+RIVALS = ("majority", "logistic", "boosting", "base")
+LEVEL = 0.05
+POOLED = "calibration_error"  # it has no value for one seed, and its bias differs between methods
+
+BySite = dict[str, Estimate]
 
 
-def clean_rows(results: pd.DataFrame) -> pd.DataFrame:
-    """The scores without attack. Rows of "ood" with no task are each seed's mean over the tasks.
-
-    A seed that lacks a task has no mean, or its failure would pass for a gain.
-    """
-    rows = results.loc[results["attack"] == "", [*CELL, "method", "mode", "seed", "value"]]
-    ood = rows[rows["split"] == "ood"]
-    means = ood.groupby(["metric", "method", "mode", "seed"])["value"].agg(["mean", "count"])
-    means = means.reset_index().rename(columns={"mean": "value"})
-    whole = means["count"] == means["metric"].map(ood.groupby("metric")["task"].nunique())
-    means = means[whole].assign(split="ood", task="")[rows.columns]
-    return pd.concat([rows, means], ignore_index=True) if len(means) else rows
+class Summaries(NamedTuple):
+    scores: pd.DataFrame
+    differences: pd.DataFrame
+    gaps: pd.DataFrame
+    by_seed: pd.DataFrame
 
 
-def summarise_scores(results: pd.DataFrame) -> pd.DataFrame:
-    return _ordered(summarise(clean_rows(results), [*CELL, "method"]), results, CELL)
+def summarise(problem: LabelledTable, predictions: pd.DataFrame, units: np.ndarray) -> Summaries:
+    """Held-out rows are scored as held-out environments are: within each, and then averaged."""
+    tested = dict(_by_site(problem, predictions, units))
+    methods = list(dict.fromkeys(method for _, method, _ in tested))
+    scores, differences, gaps, by_seed = [], [], [], []
+    for metric, measure in METRICS.items():
+        found: dict[tuple[str, str], BySite] = {}
+        for (split, method, site), rows in tested.items():
+            if estimate := measure(rows):
+                found.setdefault((split, method), {})[site] = estimate
+        for (split, task), cell in _cells(found).items():
+            place = {"split": split, "task": task, "metric": metric}
+            several = any(estimate.seeds > 1 for estimate in cell.values())
+            crossed = several if split == "iid" else not task
+            for method, estimate in cell.items():
+                row = place | {"method": method}
+                scores.append(row | score_interval(estimate, metric, crossed))
+                if metric != POOLED and (task or split == "iid"):
+                    by_seed += [
+                        row | {"seed": s, "value": v} for s, v in enumerate(estimate.by_seed)
+                    ]
+            order = dict.fromkeys(name for name in (*RIVALS, *cell) if name in cell)
+            for rival, method in combinations(order if metric != POOLED else (), 2):
+                if rival in RIVALS or not task:
+                    gap = difference(cell[method], cell[rival])
+                    row = place | {"method": method, "rival": rival}
+                    differences.append(row | difference_interval(gap, metric, crossed))
+        for method in methods if metric != POOLED else ():
+            sides = (found.get((split, method), {}) for split in ("iid", "ood"))
+            gaps += _gaps(metric, method, *sides)
+    tested_columns = [*INTERVAL, "p_value"]
+    return Summaries(
+        _ordered(pd.DataFrame(scores), problem),
+        _signed(_ordered(_frame(differences, *CELL, "rival", *tested_columns), problem)),
+        _signed(_frame(gaps, *CELL[1:], "iid", "ood", *tested_columns)),
+        pd.DataFrame(by_seed),
+    )
 
 
-def summarise_differences(results: pd.DataFrame) -> pd.DataFrame:
-    """Each method minus each of the rivals that stand before it."""
-    rows, methods = clean_rows(results), list(results["method"].unique())
-    parts = []
-    for rival in (name for name in RIVALS if name in methods):
-        later = rows[~rows["method"].isin(RIVALS[: RIVALS.index(rival) + 1])]
-        theirs = rows[rows["method"] == rival].drop(columns=["method", "mode"])
-        beside = later.drop(columns="value").merge(theirs, on=[*CELL, "seed"])
-        if len(beside):
-            sides = pd.concat([later.assign(side="own"), beside.assign(side="rival")])
-            gaps = paired_difference(sides, {"side": "own"}, {"side": "rival"}, [*CELL, "method"])
-            parts.append(gaps.assign(rival=rival))
-    table = pd.concat(parts)[[*CELL, "method", "rival", *INTERVAL, "sign"]]
-    return _ordered(table, results, CELL)
+def _frame(rows: list[dict[str, Any]], *columns: str) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=columns)
 
 
-def summarise_attacks(results: pd.DataFrame) -> pd.DataFrame:
-    rows, by = results[results["attack"] != ""], ["metric", "method", "beta"]
-    if rows.empty:
-        return pd.DataFrame(columns=[*by, *INTERVAL])
-    return _ordered(summarise(rows, by), results, ["metric"])
+def _by_site(
+    problem: LabelledTable, predictions: pd.DataFrame, units: np.ndarray
+) -> Iterator[tuple[tuple[str, str, str], Tested]]:
+    held_out = [task for task in predictions["task"].unique() if task]
+    sites, seed_count = problem.sites, int(predictions["seed"].max()) + 1
+    for (method, task), run in predictions.groupby(["method", "task"], sort=False, observed=True):
+        rows, seeds, p = run["row"].to_numpy(), run["seed"].to_numpy(), probabilities(run)
+        for site in [task] if task or not held_out else held_out:
+            at = sites[rows] == problem.environments.index(site) if site else rows >= 0
+            if at.any():
+                found = Tested(
+                    p[at], problem.labels[rows[at]], seeds[at], units[rows[at]], seed_count
+                )
+                yield ("ood" if task else "iid", method, site), found
 
 
-def _ordered(table: pd.DataFrame, results: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """In the order in which tasks, metrics and methods were measured."""
+def probabilities(predictions: pd.DataFrame) -> np.ndarray:
+    return predictions.filter(regex=r"^p\d+$").to_numpy()
 
-    def places(column: pd.Series) -> pd.Series:
-        return column.map({name: k for k, name in enumerate(results[column.name].unique())})
 
-    return table.sort_values([*by, "method"], key=places, kind="stable", ignore_index=True)
+def _cells(found: dict[tuple[str, str], BySite]) -> dict[tuple[str, str], dict[str, Estimate]]:
+    """By split, task and method. A method that lacks an environment has no mean."""
+    cells: dict[tuple[str, str], dict[str, Estimate]] = {}
+    for (split, method), sites in found.items():
+        if len(sites) == max(len(others) for key, others in found.items() if key[0] == split):
+            cells.setdefault((split, ""), {})[method] = mean_of(list(sites.values()))
+        for site, estimate in sites.items() if split == "ood" else ():
+            cells.setdefault((split, site), {})[method] = estimate
+    return cells
+
+
+def _gaps(metric: str, method: str, iid: BySite, ood: BySite) -> Iterator[dict[str, Any]]:
+    pairs = {site: (iid[site], ood[site]) for site in ood if site in iid}
+    if pairs:
+        seen, unseen = zip(*pairs.values(), strict=True)
+        pairs = {"": (mean_of(seen), mean_of(unseen))} | pairs
+    for task, (first, second) in pairs.items():
+        row = {"task": task, "metric": metric, "method": method}
+        interval = difference_interval(difference(second, first), metric, crossed=True)
+        yield row | {"iid": first.value, "ood": second.value} | interval
+
+
+def _signed(table: pd.DataFrame) -> pd.DataFrame:
+    """Holm's correction, among one metric's means, and among its single environments."""
+
+    def corrected(p: pd.Series) -> np.ndarray:
+        order = np.argsort(p.to_numpy())
+        steps = np.maximum.accumulate(p.to_numpy()[order] * np.arange(len(p), 0, -1))
+        return steps.clip(max=1)[np.argsort(order)]
+
+    p = table.groupby(["metric", table["task"] == ""])["p_value"].transform(corrected)
+    return table.assign(p_value=p, sign=(np.sign(table["mean"]) * (p < LEVEL)).astype(int))
+
+
+def _ordered(table: pd.DataFrame, problem: LabelledTable) -> pd.DataFrame:
+    tasks = table["task"].map({name: k for k, name in enumerate(["", *problem.environments])})
+    return table.iloc[np.lexsort([tasks, table["split"] == "ood"])].reset_index(drop=True)
+
+
+def rescored(results: pd.DataFrame, by_seed: pd.DataFrame) -> pd.DataFrame:
+    """The result rows, with the values that the scores average in place of those without attack."""
+    clean = results["attack"] == ""
+    runs = results[clean].drop(columns=["metric", "value"]).drop_duplicates()
+    rows = runs.merge(by_seed.round({"value": 4}))[results.columns]
+    return pd.concat([rows, results[~clean]], ignore_index=True)
+
+
+def summarise_attacks(
+    results: pd.DataFrame, problem: LabelledTable, splits: Sequence[Split], units: np.ndarray
+) -> pd.DataFrame:
+    """Attacked predictions are not kept, so each class's count of units bounds the variance."""
+    tested = np.unique(np.concatenate([split.test for split in splits]))
+    attacked = min(1, ATTACKED_ROWS / len(splits[0].test))
+    classes = pd.Series(units[tested]).groupby(problem.labels[tested])
+    counts = np.minimum(classes.nunique(), classes.size() * attacked)
+    by, rows, bound = ["metric", "method", "beta"], [], 2 * np.mean(1 / counts) / len(counts)
+    for cell, values in results[results["attack"] != ""].groupby(by, sort=False)["value"]:
+        mean = values.mean()
+        of_seeds = np.nan_to_num(values.sem()) ** 2 / max(mean * (1 - mean), 1e-9)
+        rows.append([*cell, mean, *wilson(mean, 1 / (bound + of_seeds)), len(values)])
+    return pd.DataFrame(rows, columns=[*by, *INTERVAL])

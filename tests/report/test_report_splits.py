@@ -1,0 +1,158 @@
+"""The report: which rows train and which are tested, with copies, groups and time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from report_tables import QUICK, ROWS, make_table, pose
+
+from cari_lib import make_report
+from cari_lib.studies.baselines import Boosting
+from cari_lib.tabular.report.splits import make_data, plan_splits
+
+pytestmark = pytest.mark.filterwarnings("ignore::cari_lib.tabular.report.TableWarning")
+
+
+def test_no_split_is_crossed_by_a_row_or_its_copy():
+    table = make_table()
+    table = pd.concat([table, table[:30].assign(site="z")]).assign(id=range(ROWS + 30))
+    problem, warnings = pose(table)
+    assert [w.kind for w in warnings] == ["id column", "repeated rows"]
+    assert "in 30 rows" in warnings[1].finding
+    plans, _ = plan_splits(problem, seeds=5)
+    assert list(plans) == ["", "x", "y", "z"]
+    for task, splits in plans.items():
+        for split in splits:
+            values = [set(table["a"].iloc[part]) for part in split]
+            assert sum(map(len, values)) == len(set.union(*values))
+            assert not task or list(split.test) == list(np.flatnonzero(table["site"] == task))
+    assert sorted(np.concatenate([split.test for split in plans[""]])) == list(range(len(table)))
+
+
+def test_rows_that_agree_by_chance_are_split_like_any():
+    problem, (warning,) = pose(make_table(a=lambda t: t["a"] > 0, b=lambda t: t["b"].round()))
+    assert "Chance" in warning.action and len(set(problem.dependence.groups)) == ROWS
+
+
+def test_test_rows_have_no_say_in_the_preprocessing():
+    problem, _ = pose(make_table(c=np.resize(["p", "q"], ROWS)))
+    split = plan_splits(problem, seeds=1)[0][""][0]
+    before = make_data(problem, split)[0]
+    problem.features.loc[split.test, ["a", "b", "c"]] = [1e6, np.nan, "new"]
+    assert make_data(problem, split)[0].digest == before.digest
+
+
+def visits(seed=0, name="patient_id", ids=lambda n: f"P{n:03}", people=90):
+    """Six visits a patient, whose label is a coin toss."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(people, 2)), columns=["a", "b"])
+    table = table.assign(y=rng.integers(2, size=people), **{name: list(map(ids, range(people)))})
+    table = table.loc[rng.permutation(table.index.repeat(6))]
+    return table.assign(pulse=rng.normal(size=len(table)), site=rng.choice(["x", "y"], len(table)))
+
+
+def walks(seed=0, days=600, sites="x"):
+    """Unrelated random walks at each site."""
+    steps = np.random.default_rng(seed).normal(size=(len(sites), days, 4))
+    table = pd.DataFrame(steps.cumsum(axis=1).reshape(-1, 4), columns=list("abcy"))
+    day = np.tile(pd.date_range("2023-01-01", periods=days), len(sites))
+    return table.assign(y=np.sin(table["y"] / 2) > 0, day=day, site=np.repeat(list(sites), days))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dropped", [False, True])
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [("patient_id", "P{:03}".format), ("Subject", int), ("who", "n{}".format), ("k", int)],
+)
+def test_an_id_that_recurs_is_respected_even_if_dropped(name, ids, dropped, seed):
+    table = visits(seed, name, ids)
+    problem, (warning,) = pose(table, None, drop=[name] * dropped)
+    assert f"group={name!r}" in warning.action and name not in problem.features
+    for split in plan_splits(problem, 5)[0][""]:
+        assert sum(table[name].iloc[part].nunique() for part in split) == 90
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("change", "drop", "time"),
+    [
+        (lambda t: t.sample(frac=1, random_state=0), [], ["day"]),
+        (lambda t: t.assign(day=t["day"].dt.strftime("%d/%m/%Y")), ["day"], ["day"]),
+        (lambda t: t.drop(columns="day").assign(No=range(len(t))), [], ["No"]),
+        (
+            lambda t: t.assign(year=t["day"].dt.year, month=t["day"].dt.month, day=t["day"].dt.day),
+            [],
+            ["year", "month", "day"],
+        ),
+    ],
+)
+def test_an_order_in_time_is_respected_even_if_dropped(change, drop, time, seed):
+    table = walks(seed)
+    problem, warnings = pose(changed := change(table), None, drop=drop)
+    assert problem.dependence.time == time and warnings[0].kind == "time order"
+    for split in plan_splits(problem, 5)[0][""]:
+        train, validation, test = (table["day"][changed.index[part]] for part in split)
+        assert train.max() < validation.min() and validation.max() < test.min()
+
+
+def test_a_held_out_site_is_tested_on_the_same_later_rows_after_the_others_past():
+    table = walks(sites="xyz")
+    plans, _ = plan_splits(pose(table, time="day")[0], 5)
+    for site in "xyz":
+        for pooled, split in zip(plans[""], plans[site], strict=True):
+            seen = table.iloc[[*split.train, *split.validation]]
+            assert site not in set(seen["site"])
+            assert seen["day"].max() < table["day"][split.test].min()
+            assert list(split.test) == [row for row in pooled.test if table["site"][row] == site]
+
+
+@pytest.mark.parametrize("ids", [lambda row: row % 40, lambda row: row // 7])
+def test_group_and_time_hold_together(ids):
+    table = walks().assign(unit=lambda t: ids(t.index))
+    for split in plan_splits(pose(table, None, group="unit", time="day")[0], 5)[0][""]:
+        units = [set(table["unit"][part]) for part in split]
+        assert sum(map(len, units)) == len(set.union(*units)) and all(units)
+        assert split.train.max() < split.validation.min() < split.test.min()
+
+
+def test_a_held_out_site_shares_no_patient_with_training():
+    table = visits(people=200).assign(site=lambda t: np.where(t["pulse"] > 1.3, "x", "y"))
+    for split in plan_splits(pose(table)[0], 2)[0]["x"]:
+        assert not set(table["patient_id"].iloc[split.train]) & set(
+            table["patient_id"].iloc[split.test]
+        )
+
+
+def test_two_ids_that_both_leak_need_a_decision():
+    table = visits(people=400).assign(
+        household=lambda t: t.index // 4, y=lambda t: t.index // 4 % 2
+    )
+    assert pose(table, None, drop="household", group="household")[0].dependence.group == "household"
+    crossed = table.assign(household=np.where(table["y"], 0, 100) + np.arange(len(table)) % 97)
+    with pytest.raises(ValueError, match="both look like ids that recur.*group=False"):
+        pose(crossed, None)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ordinary_tables_are_split_at_random(seed):
+    rng, rows = np.random.default_rng(seed), 1500
+    days, town, kind = (rng.integers(top, size=rows) for top in (25_000, 80, 25))
+    risk = days / 4000 - 3 + rng.normal(size=80)[town] + rng.normal(size=25)[kind]
+    born = pd.Timestamp("2020-01-01") - pd.to_timedelta(days, unit="D")
+    table = pd.DataFrame({"y": rng.logistic(size=rows) < risk, "age": days // 365, "born": born})
+    table = table.assign(town=[f"T{n}" for n in town], admission_type_id=kind, joined=born)
+    table["weight"] = rng.normal(days / 9000)
+    for ordered in (table, table.sort_values("y"), table.sort_values("age")):
+        problem, _ = pose(ordered.assign(number=range(rows)), None)
+        assert problem.dependence[2:] == (None, [])
+
+
+def test_the_searches_can_be_turned_off():
+    assert pose(visits(), None, group=False)[0].dependence.group is None
+    assert pose(walks(), None, time=False)[0].dependence.times is None
+
+
+def test_patients_are_not_remembered():
+    report = make_report(visits(), "y", drop="patient_id", methods=[Boosting(rounds=20)], **QUICK)
+    auc = report.scores.query("metric == 'auc'")
+    assert (auc["low"] < 0.5).all() and "taken by 'patient_id'" in report.about_intervals
