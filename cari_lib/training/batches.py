@@ -162,7 +162,9 @@ class Batches:
 
     def held_out(self) -> Iterator[Tensors]:
         rows = torch.arange(self.validation.size, device=self.device).expand(len(self.runs), -1)
-        for block in rows.split(min(self.block, max(self.method.batch_size, 256)), dim=1):
+        for block in rows.split(
+            min(self.block, max(self.method.batch_size, 8192 // len(rows))), dim=1
+        ):
             yield self.validation.take(block, self.data_of_run)
 
     def _shuffle(self, size: int) -> Tensor:

@@ -108,7 +108,15 @@ class Stack:
             arguments = job, {name: tensors.pop(name) for name in self.varied}, Batch(**batch)
             return functional_call(self.caller, tensors, arguments, tie_weights=self.tied)
 
-        return vmap(one_run)(state, batch)
+        if len(self.models) > 1:
+            return vmap(one_run)(state, batch)
+        # The last run to go on is twice as fast without `vmap`.
+        found = one_run(
+            *({name: t.squeeze(0) for name, t in part.items()} for part in (state, batch))
+        )
+        if isinstance(found, dict):
+            return {name: value[None] for name, value in found.items()}
+        return tuple(value[None] for value in found)
 
     @torch.enable_grad()
     def gradients(self, state: Tensors, batch: Tensors) -> tuple[list[Tensor], Terms]:
