@@ -15,6 +15,7 @@ from cari_lib.methods import Batch
 from cari_lib.methods.adaptation import squared_mmd
 from cari_lib.methods.cnbb import imbalance
 from cari_lib.studies import Scoring, Trial
+from cari_lib.training import train_stack
 from cari_lib.training.batches import Batches
 
 every_method = pytest.mark.parametrize("name", CSG_FAMILY)
@@ -88,7 +89,8 @@ def test_the_adaptation_methods_really_adapt(kind, weight):
     runs = [
         Run(replace(method, adaptation_weight=w), data, s) for w in (0, weight) for s in range(9)
     ]
-    scores = [evaluate(result, data.tests["ood"])["accuracy"] for result in fit(*runs)]
+    fits = {result.run: result for result in train_stack(runs, torch.device("cpu"))}  # all at once
+    scores = [evaluate(fits[run], data.tests["ood"])["accuracy"] for run in runs]
     assert np.median(scores[:9]) < 0.9 and np.median(scores[9:]) > 0.97
 
 

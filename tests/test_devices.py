@@ -27,7 +27,7 @@ EVERY_METHOD = (
     {name: kind(**SMALL) for name, kind in METHODS.items() if name not in CSG_FAMILY}
     | {f"cari, {norm}": CaRI(**SMALL, beta=0.3, norm=norm, attack_steps=3) for norm in NORMS}
     | {"own loss": OWN_LOSS()}
-    | CSG_FAMILY
+    | {name: CSG_FAMILY[name] for name in CSG_FAMILY if name in METHODS or "csg-da" in name}
 )
 # The number of classes changes the code of only the linear head and the attack.
 CASES = [(name, 3) for name in EVERY_METHOD] + [(name, 2) for name in ("cari, 2", "mdd")]

@@ -74,9 +74,9 @@ def test_a_worker_with_other_data_stops_the_study_at_once(tmp_path, monkeypatch)
             yield record
 
     monkeypatch.setattr(runner, "measure_stack", on_other_data)
-    with pytest.raises(RuntimeError, match="base on synthetic came back from other data"):
+    with pytest.raises(RuntimeError, match="synthetic gave other data than when the study began"):
         run(tiny_study(), tmp_path)
-    assert len(returned) == 1 and read_records(tmp_path) == []
+    assert returned == read_records(tmp_path) == []
 
 
 def test_an_unreachable_scheduler_is_named_unless_nothing_is_left_to_train(tmp_path):

@@ -21,7 +21,7 @@ writes = []
 def stall(descriptor):
     writes.append(descriptor)
     if len(writes) == 3:
-        os.ftruncate(descriptor, 100)
+        os.ftruncate(descriptor, os.fstat(descriptor).st_size - 100)
         print("writing", flush=True)
         input()
 os.fsync = stall
