@@ -107,11 +107,11 @@ except ValueError as refusal:
 # [The report on this file](13_your_data.ipynb) warns of the first three. For the last, give 200 patients six visits each, and toss a coin for each patient's outcome. There is nothing to learn.
 
 # %%
-rng = np.random.default_rng(0)
-patients = clinics[:200].assign(Outcome=rng.choice(["ill", "well"], 200), Patient=range(200))
+rng = np.random.default_rng(1)
+patients = make_clinics(200).assign(Outcome=rng.choice(["ill", "well"], 200), Patient=range(200))
 visits = patients.loc[patients.index.repeat(6)].assign(Pulse=rng.normal(70, 8, 1200))
 
-baselines_only = {"methods": [], "seeds": 2 if in_brief else 5, "parents": False}
+baselines_only = {"methods": [], "seeds": 2 if in_brief else 5, "parents": False, "progress": False}
 by_row = make_report(visits, "Outcome", drop="Patient", group=False, **baselines_only)
 by_patient = make_report(visits, "Outcome", group="Patient", **baselines_only)
 
