@@ -261,7 +261,7 @@ say(f"""Here CaRI's OOD AUC is {in_words(gap)} that of logistic regression: the 
 #
 # An interval over seeds covers what a seed draws anew, and nothing else. A seed always draws the validation rows, the first weights and the order of the batches. It seldom draws the test rows.
 #
-# | Test rows | From seed to seed | Their sampling error is |
+# | Test rows | From seed to seed | Sampling error |
 # |:--|:--|:--|
 # | The simulator's | fresh rows | covered |
 # | i.i.d., on Coat and Yahoo! R3 | another third of the same ratings | partly covered |
@@ -304,7 +304,7 @@ whose = "of one seed" if example == "synthetic" else f"from {len(set(users)):,} 
 show_table(
     reaches.rename_axis("OOD AUC"),
     f"""On {DATASET_NAMES[example]}, another test set of this size could move CaRI's AUC by
-    {left_out["CaRI"]:.3f}, and its lead over Base by {left_out["CaRI − Base"]:.3f}. Both columns
+    {left_out["CaRI"]:.3f}, and its difference from Base's by {left_out["CaRI − Base"]:.3f}. Both columns
     of reaches are at 95%: over {count} seeds, and over {draws} bootstrap samples of the
     {len(test):,} test rows {whose}. Computed on this page.""",
 )

@@ -448,7 +448,7 @@ def show_rankings(name: str) -> None:
         extra = controls if len(claimed) == 1 else []
         show_table(
             difference_table(differences(with_mean(rows, name), claimed + extra), name),
-            f"""**{statement}: {claim.verdict} on these images.** Of {len(signs)} comparisons on frozen features of
+            f"""**{statement}: {claim.verdict}**, on these images. Of {len(signs)} comparisons on frozen features of
             {NAMES[name]}, held-out accuracy is {count_signs(signs)}. The mean difference is
             {claim.figure}. {"The last three columns are our own controls." * bool(extra)} Clear
             differences are bold. {SCOPE} {REMAKE}""",
@@ -582,7 +582,7 @@ show_explanations(explained, list(PICTURED), list("0123456789"), "held-out digit
 #     -p data_path my_images -p target night
 # ```
 #
-# With `-p dataset pacs -p target cartoon` in their place, the same cells run on PACS. With no parameters they hold out its sketches, if its features are at hand. Features are extracted once, and kept in your cache. The scores go to `results.csv` and the runs' records to `records/`, from which a stopped comparison resumes. [The manual](../docs/photographs.md) has the details.
+# With `-p dataset pacs -p target cartoon` in their place, the same cells run on PACS. With no parameters they hold out its sketches, if its features are at hand. Features are extracted once, and kept in your cache. The scores go to `results.csv` and the runs' records to `records/`. A later run reuses them, except for the networks that LIME explains. [The manual](../docs/photographs.md) has the details.
 
 # %%
 side = 32 if quick else SIDE
