@@ -5,6 +5,7 @@ from typing import Any
 
 # Imported on first use, so that the exact theory tools load without PyTorch.
 _MODULES = {
+    "AssumptionWarning": "tabular.estimators.causal",
     "Attack": "robustness",
     "Autoencoder": "methods",
     "Base": "methods",
@@ -26,6 +27,7 @@ _MODULES = {
     "PlainCaRI": "methods",
     "RCVAE": "methods",
     "Run": "training",
+    "TableWarning": "tabular.report",
     "encode": "robustness",
     "evaluate": "robustness",
     "find_parents": "discovery",

@@ -24,7 +24,6 @@ from cari_lib.methods import (
     CSGInd,
 )
 
-
 METHODS = [Base, IB, RCVAE, CaRI]
 MODES = {"standard": {}, "2": {"beta": 0.4, "norm": "2"}, "inf": {"beta": 0.2, "norm": "inf"}}
 SMALL = {"hidden_size": 12, "code_size": 8, "batch_size": 32}

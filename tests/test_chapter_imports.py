@@ -22,6 +22,7 @@ PUBLIC = {
         "discovery",
         "footprint",
         "methods",
+        "reference",
         "robustness",
         "studies",
         "theory",

@@ -97,14 +97,11 @@ def test_runs_that_diverge_are_reported(tmp_path):
 
 
 @pytest.mark.slow
-def test_nbval_fails_when_the_loss_is_broken(tmp_path):
-    shutil.copytree(ROOT / "cari_lib", tmp_path / "cari_lib")
-    shutil.copytree(ROOT / "data" / "reported", tmp_path / "data" / "reported")
+def test_nbval_fails_when_the_trainer_is_broken(tmp_path):
+    environment = with_edited_library(
+        tmp_path, "training/optimiser.py", "=False, maximize=False", "=False, maximize=True"
+    )
     shutil.copy(ROOT / "chapters" / "04_cari.ipynb", tmp_path)
-    method = tmp_path / "cari_lib" / "methods" / "cari.py"
-    source, pull_to_prior = method.read_text(), "d_mean.addcmul_(offset, weight)"
-    assert pull_to_prior in source
-    method.write_text(source.replace(pull_to_prior, "d_mean.addcmul_(offset, -weight)"))
     command = [
         sys.executable,
         "-m",
@@ -113,9 +110,53 @@ def test_nbval_fails_when_the_loss_is_broken(tmp_path):
         "--nbval-current-env",
         "04_cari.ipynb",
     ]
-    environment = os.environ | {"CARI_PROFILE": "quick", "PYTHONPATH": str(tmp_path)}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 1 and "AssertionError" in done.stdout and "1 failed" in done.stdout
+
+
+def with_edited_library(folder, file, old, new):
+    shutil.copytree(ROOT / "cari_lib", folder / "cari_lib")
+    shutil.copytree(ROOT / "data" / "reported", folder / "data" / "reported")
+    assert old in (source := (folder / "cari_lib" / file).read_text(encoding="utf-8"))
+    (folder / "cari_lib" / file).write_text(source.replace(old, new), encoding="utf-8")
+    return os.environ | {"CARI_PROFILE": "quick", "PYTHONPATH": str(folder)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("chapter", "file", "term", "parameter", "untouched"),
+    [
+        ("04_cari", "cari.py", 'self.settings.kl_weight * terms["kl"]', "kl_weight", "base"),
+        ("08_csg", "csg.py", "settings.generative_weight * generative", "generative_weight", "ce"),
+    ],
+)
+def test_an_edit_to_the_cell_or_the_file_is_the_parameter_s_ablation(
+    tmp_path, chapter, file, term, parameter, untouched
+):
+    """Both take one term out of the loss, and the page still passes its checks."""
+
+    def scores(name, notebook, environment, *options):
+        nbformat.write(notebook, tmp_path / "in.ipynb")
+        command = [sys.executable, "-m", "papermill", "in.ipynb", "out.ipynb", *options]
+        command += ["-p", "output_dir", name, "-p", "seeds", "1", "-p", "dataset", dataset]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        assert ("a changed loss" in prose(tmp_path)) == (name != "plain")
+        return pd.read_csv(tmp_path / name / "results.csv").set_index("method")["value"]
+
+    dataset = "synthetic" if chapter == "04_cari" else "gaussian_world"
+    usual = os.environ | {"CARI_PROFILE": "quick"}
+    page, edited = (nbformat.read(ROOT / "chapters" / f"{chapter}.ipynb", 4) for _ in range(2))
+    (cell,) = (cell for cell in edited.cells if term in cell.source)
+    cell.source = cell.source.replace(term, f"1e-12 * {term}")
+    plain, by_cell = scores("plain", page, usual), scores("cell", edited, usual)
+    by_parameter = scores("parameter", page, usual, "-p", parameter, "1e-15")
+    environment = with_edited_library(tmp_path, f"methods/{file}", term, f"1e-12 * {term}")
+    by_file = scores("file", page, environment)
+    assert by_file.equals(by_cell) and by_cell[untouched].equals(plain[untouched])
+    assert (by_cell - by_parameter).abs().max() < 1e-3 < (by_cell - plain).abs().max()
 
 
 def set_up(chapter, **parameters):

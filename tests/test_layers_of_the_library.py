@@ -1,7 +1,8 @@
-"""The library's imports follow the diagram and the reading order in its manual."""
+"""The library's imports follow the table in its manual, and form no cycle."""
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -22,11 +23,10 @@ def section(title):
     return MANUAL.split(f"\n## {title}\n")[1].split("\n## ")[0]
 
 
-DIAGRAM = section("How it fits together").split("```")[1].removeprefix("text\n")
-# A layer starts with its title, in the first column.
-LAYERS = [re.findall(r"\w\w+", layer)[1:] for layer in re.split(r"\n(?=\w)", DIAGRAM)]
+TABLE = re.findall(r"^\| (`.*?) \|", section("How it fits together"), re.M)
+LAYERS = [re.findall(r"\w+", line) for line in TABLE]
 DEPTH = {module: depth for depth, layer in enumerate(LAYERS) for module in layer}
-CORE = [LIBRARY / name for name in re.findall(r"`(\S+\.py)`", section("The core, in an afternoon"))]
+CORE = [LIBRARY / name for name in re.findall(r"`(\S+\.py)`", section("The core, in a sitting"))]
 
 
 def module_of(path):
@@ -43,9 +43,10 @@ def file_of(dotted):
 
 
 def imported_files(source):
-    """Those of the library, wherever in the source they are imported."""
-    names = []
-    for node in ast.walk(ast.parse(source)):
+    """Those of the library, wherever the running code imports them."""
+    names, tree = [], ast.parse(source)
+    tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -59,9 +60,8 @@ def from_below(module, source):
     return sorted({other for other in imported if DEPTH[other] > DEPTH[module]})
 
 
-def test_the_diagram_has_every_module_once_and_fits_a_phone():
+def test_the_table_has_every_module_once():
     assert sorted(sum(LAYERS, [])) == sorted(set(map(module_of, FILES)))
-    assert DIAGRAM.isascii() and max(map(len, DIAGRAM.splitlines())) <= 40
 
 
 def test_no_module_imports_from_a_layer_below_its_own():
@@ -83,8 +83,12 @@ def test_an_import_from_below_is_noticed(source):
     assert from_below("studies", source) == []
 
 
-def test_the_core_stands_alone_and_is_as_short_as_the_manual_says():
-    sources = [path.read_text(encoding="utf-8") for path in CORE]
-    assert set().union(*map(imported_files, sources)) <= set(CORE)
-    assert {"scm", "reference", "attacks", "methods", "training"} <= set(map(module_of, CORE))
-    assert sum(len(source.splitlines()) for source in sources) < 2500
+def test_no_files_import_each_other_in_a_cycle():
+    imports = {path: imported_files(path.read_text(encoding="utf-8")) - {path} for path in FILES}
+    assert set(TopologicalSorter(imports).static_order()) >= set(FILES)
+
+
+def test_the_core_needs_only_the_helpers_and_the_compiler():
+    needed = set().union(*(imported_files(path.read_text(encoding="utf-8")) for path in CORE))
+    others = {path for path in needed - set(CORE) if module_of(path) != "helpers"}
+    assert others == {LIBRARY / "training" / "compiling.py"}

@@ -1,7 +1,7 @@
 """Grids of runs: trials go in, records are stored, and tables are functions of the records."""
 
 from cari_lib.studies import brackets, cari_paper, causes, csg_paper, photographs
-from cari_lib.studies.baselines import Logistic, Majority, logistic_regression
+from cari_lib.studies.baselines import Boosting, Logistic, Majority, logistic_regression
 from cari_lib.studies.dependence import (
     distance_correlation,
     distance_correlations,
@@ -17,6 +17,7 @@ from cari_lib.studies.statistics import paired_difference, summarise
 from cari_lib.studies.trials import Scoring, Trial, grid
 
 __all__ = [
+    "Boosting",
     "Logistic",
     "Majority",
     "NewerFormatError",

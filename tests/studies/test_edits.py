@@ -118,7 +118,8 @@ CELLS = {
     "a file": "def loss(m, x, y): return float(open(PATH).read()) * F.cross_entropy(m(x), y)",
     "a file, read late": "def loss(m, x, y, step):\n"
     " return (float(open(PATH).read()) if step > 1 else 1) * F.cross_entropy(m(x), y)",
-    "only the gradient": "def loss(m, x, y):\n risk, by = F.cross_entropy(m(x), y), float(open(PATH).read())\n"
+    "only the gradient": "def loss(m, x, y):\n"
+    " risk, by = F.cross_entropy(m(x), y), float(open(PATH).read())\n"
     " return risk.detach() + by * (risk - risk.detach())",
 }
 
