@@ -62,6 +62,7 @@ from cari_lib.book import (
     difference_text,
     draw_chance,
     draw_dots,
+    interval_scope,
     is_published,
     leaders,
     method_name,
@@ -593,12 +594,12 @@ for ax, condition in zip(axes, CONDITIONS, strict=True):
 show_figure(
     figure,
     f"""{leaders(ood)} Lines are 95% intervals over the seeds, ticks are single seeds, and the
-    dotted line is chance. The panels' scales differ.""",
+    dotted line is chance. The panels' scales differ. {interval_scope(dataset)}""",
     alt="Three dot plots of each method's AUC out of distribution: clean, and under each attack.",
 )
 
 # %% [markdown]
-# The methods share their splits, so we {ref}`subtract seed by seed <benchmarks-intervals>`, and claim only clear differences.
+# The methods share their splits, so we {ref}`subtract seed by seed <benchmarks-intervals>`, and claim only clear differences. On real ratings all seeds share the OOD rows, so *clear* means [clear on this test set](#benchmarks-coverage).
 
 
 # %%

@@ -942,7 +942,9 @@ if on_digits:
     show_table(
         lay_out(summary, list(map(with_interval, summary.to_dict("records"))), ["Model"], "split"),
         f"""Test accuracy on Shifted MNIST after {digit_epochs} of the authors' 100 epochs, with 95%
-        intervals over {digit_seeds} seed{"s" * (digit_seeds > 1)}. The rows are in `results.csv`.
+        intervals over {digit_seeds} seed{"s" * (digit_seeds > 1)}. Every seed is scored on the
+        same images, so the intervals [leave out their sampling](#benchmarks-coverage).
+        The rows are in `results.csv`.
         To remake them, run `papermill chapters/08_csg.ipynb out.ipynb -p dataset shifted_mnist`,
         with any other parameters that this run had; `max_epochs` sets the length.""",
     )
