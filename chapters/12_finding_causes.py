@@ -40,7 +40,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
 
 from cari_book.finding_causes import (
@@ -52,11 +52,13 @@ from cari_book.finding_causes import (
     draw_worlds,
     gap_closed,
     load_study,
+    rules_table,
     score_table,
     tasks_of,
     trade_table,
     winners,
     winners_table,
+    within_warm_up,
 )
 from cari_lib import CausalClassifier, find_parents
 from cari_lib.book import (
@@ -82,10 +84,17 @@ from cari_lib.book.style import GREY, INK, RED
 from cari_lib.datasets import Rows, World, is_at_hand
 from cari_lib.discovery import simulation
 from cari_lib.footprint import find_footprint
-from cari_lib.methods.causal import ContrastNetworks
+from cari_lib.methods import PlainContrast
 from cari_lib.scm import SCM, Mechanism
 from cari_lib.studies import causes as cause_study
-from cari_lib.studies import choose, export_table, paired_difference, run_study, to_frame
+from cari_lib.studies import (
+    choose,
+    export_table,
+    logistic_regression,
+    paired_difference,
+    run_study,
+    to_frame,
+)
 
 profile = begin_chapter(profile)
 quick = profile == "quick"
@@ -406,8 +415,8 @@ def two_clinics(curve: float) -> dict[str, float]:
         y = pa.sum(axis=1) + curve * pa[:, 0] ** 2 > generator.logistic(size=m)
         return np.hstack([pa, link * y[:, None] + noise]) @ mixing, y
 
-    def regress(x: np.ndarray, y: np.ndarray) -> LogisticRegression:
-        return LogisticRegression(C=1e4, solver="newton-cholesky").fit(x, y)
+    def regress(x: np.ndarray, y: np.ndarray) -> BaseEstimator:
+        return logistic_regression(1e4, solver="newton-cholesky").fit(x, y)
 
     first, second, (x_test, y_test) = draw(1.5, -0.7), draw(0.5, 0.7), draw(-1.5, 0)
     x, y = map(np.concatenate, zip(first, second, strict=True))
@@ -474,7 +483,7 @@ show_table(
 # Assumptions 1 and 3 are both gone. We call the method **Contrast**: it trains $g$ to tell observed rows from randomised ones, and never to predict the label.
 
 # %%
-show_source(ContrastNetworks.odds_of_observed, ContrastNetworks.objective)
+show_source(PlainContrast.odds_of_observed, PlainContrast.terms)
 
 # %% [markdown]
 # This has three costs. The randomised rows must come from the same population as the rest. They must teach a whole function and not one direction, so the few of them limit the accuracy. And the theorem says nothing of inputs that only occur after the shift.
@@ -494,11 +503,13 @@ show_source(ContrastNetworks.odds_of_observed, ContrastNetworks.objective)
 #
 # The **oracle** is Base, given the true parents as its only columns. Our entry, **Causal**, is Base's network and training after `find_footprint` at its defaults: `CausalClassifier` with the same trainer as its rivals. In the (R) worlds these two leave the randomised rows out of the network's training. Base, IB, CaRI and CSG-ind are not told which rows those are, and meet them as label noise. CSG-ind has two draws and a fixed prior, and was not built for effects of the label.
 #
-# Every method gets the same rows, up to 40 epochs, and three settings, and each seed chooses among them by validation AUC. We developed the method and fixed these settings on seeds from 100 up, and report seeds from 0, which are other worlds of the same families. Three things work against the three rivals:
+# Every method gets the same rows, three settings and one rule of selection, *training validation*. It trains for up to 40 epochs, stops after eight without a gain, and each seed keeps the setting and epoch with the best AUC on its validation rows. We developed the method and fixed these settings on seeds from 100 up, and report seeds from 0, which are other worlds of the same families. Three things work against the three rivals:
 #
 # - The budget is small, a few hundred steps. A longer search might serve them better.
-# - Validation rows reward leaning on the effects, and so favour a weak penalty. We therefore also show what the rivals would do if they chose on the test rows.
+# - Validation rows reward leaning on the effects, and so favour a weak penalty. IRM and V-REx give theirs a weight of only 1 during a *warm-up* of 100 steps, and the rule may keep an epoch from before its end. We therefore also run the three rivals for all 40 epochs, and let them choose setting and epoch on the test rows. No real use allows that, and no rule could do better among those runs.
 # - In the (R) worlds their two environments are the observed and the randomised rows. The label's mechanism differs between those, which is just what they assume away.
+#
+# Intervals are 95% Student-t intervals over the seeds, and a difference is *clear* if its paired interval excludes zero. A seed draws the training rows, the test rows and the first weights, and in a simulation the world too. So an interval speaks of the mean over a family of worlds, and not of any one world. With CelebA it speaks only of further draws from the same file. None is corrected for the number of comparisons.
 #
 # ### Where the assumptions hold
 #
@@ -541,6 +552,22 @@ if len(closed):
     say(f"""The method closes between {closed.min():.0%} and {closed.max():.0%} of the gap. **The
         price** is paid before the shift, and is up to {-price["mean"].min():.2f} in AUC. Whoever
         expects no shift should keep the effects.""")
+
+# %% [markdown]
+# How much of the rivals' failure is the rule's doing?
+
+# %% tags=["hide-input"]
+rules, early = rules_table(*stored["causes"]), within_warm_up(within)
+if len(early):
+    peeking = rules["Chosen on test rows (oracle)"]
+    show_table(
+        rules,
+        f"""Under training validation, {early.sum()} of the {len(early)} chosen runs of IRM and
+        V-REx kept an epoch within the warm-up, so their scores say little of the full penalty.
+        Choosing on the test rows takes the best rival, {peeking.idxmax()}, to {peeking.max():.2f}.
+        Mean AUC after the shift, over the worlds and seeds above. {REMAKE}""",
+        digits=2,
+    )
 
 # %% [markdown]
 # ### Where they do not

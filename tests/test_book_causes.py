@@ -2,7 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cari_book.finding_causes import beside_base, gap_closed, winners, winners_table
+from cari_book.finding_causes import (
+    beside_base,
+    gap_closed,
+    rules_table,
+    winners,
+    winners_table,
+    within_warm_up,
+)
 from cari_book.scorecard.causes import cause_claims
 
 LUCK = np.array([0.01, -0.01, 0.02, -0.02])
@@ -36,6 +43,14 @@ def test_a_winner_has_more_auc_or_less_loss_and_is_not_the_oracle():
     assert (winners(rows, "auc"), winners(rows, "loss")) == ({"raw": ["irm"]}, {"raw": ["base"]})
     every_setting = pd.concat([rows, rows_of("raw", "auc", ib=0.6, causal=0.99)])
     assert winners_table(rows, every_setting).iloc[0, -1] == "IB and IRM"
+
+
+def test_the_oracle_takes_each_seeds_best_run_and_the_warm_up_ends_after_ten_epochs():
+    rows = rows_of("raw", "auc", irm=0.2).assign(variant="", batch_size=512, epoch=[1, 10, 11, 40])
+    peeking = [rows_of("raw", "auc", irm=mean).assign(variant="oracle") for mean in (0.4, 0.6)]
+    table = rules_table(rows, pd.concat([rows, *peeking]))
+    assert table.loc["IRM"].tolist() == pytest.approx([0.2, 0.6])
+    assert within_warm_up(rows).tolist() == [True, True, False, False]
 
 
 def test_worlds_are_counted_in_plain_words():

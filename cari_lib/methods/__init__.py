@@ -2,7 +2,7 @@
 
 from cari_lib.methods.adaptation import CDAN, DAN, DANN, MDD
 from cari_lib.methods.cari import IB, RCVAE, Base, CaRI, PlainCaRI
-from cari_lib.methods.causal import Causal, Contrast, Oracle
+from cari_lib.methods.causal import Causal, Contrast, Oracle, PlainContrast
 from cari_lib.methods.ce import CE
 from cari_lib.methods.cnbb import CNBB
 from cari_lib.methods.csg import CSG, CSGDA, Autoencoder, CSGInd, PlainCSG, bound_terms
@@ -30,5 +30,5 @@ LABELS |= {name: method.label for name, method in METHODS.items()}
 __all__ = [
     "CDAN", "CE", "CNBB", "CSG", "CSGDA", "DAN", "DANN", "IB", "IRM", "LABELS", "MDD", "METHODS",
     "RCVAE", "Autoencoder", "Base", "Batch", "CSGInd", "CaRI", "Causal", "Contrast", "GroupDRO",
-    "Method", "Model", "Oracle", "PlainCSG", "PlainCaRI", "Terms", "VREx", "bound_terms",
+    "Method", "Model", "Oracle", "PlainCSG", "PlainCaRI", "PlainContrast", "Terms", "VREx", "bound_terms",
 ]  # fmt: skip

@@ -19,8 +19,9 @@ from cari_lib.book import (
     with_interval,
 )
 from cari_lib.book.style import BLUE, INK, METHOD_STYLES, ORANGE, RED, in_order
-from cari_lib.studies import choose, paired_difference, summarise, to_frame
-from cari_lib.studies.results import load_records
+from cari_lib.datasets import load_dataset
+from cari_lib.methods import IRM
+from cari_lib.studies import causes, load_records, paired_difference, summarise, to_frame
 from cari_lib.tabular.reading.names import counted
 
 TASK_NAMES = {
@@ -46,9 +47,9 @@ SCORES = {"auc": ("AUC", 1), "loss": ("Loss", -1), "distance": ("Distance", -1)}
 
 
 def load_study(study: str, folder: str | Path | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of the settings chosen on validation data, and those of every setting."""
+    """The rows of the settings chosen on validation data, and those of every setting and rule."""
     records = load_records(study, folder)
-    return to_frame(choose(records)), to_frame(records)
+    return causes.STUDIES[study].rows(records), to_frame(records)
 
 
 def tasks_of(rows: pd.DataFrame) -> list[str]:
@@ -116,8 +117,30 @@ def winners(rows: pd.DataFrame, metric: str, split: str = "ood") -> dict[str, li
     return found
 
 
+def within_warm_up(rows: pd.DataFrame) -> pd.Series:
+    """For each run of IRM or V-REx on a world, whether the kept epoch precedes the full penalty."""
+    runs = pick(rows, method=["irm", "v-rex"], split="ood", metric="auc")
+    sizes = {task: len(load_dataset("world", task=task).train) for task in set(runs["task"])}
+    return runs["epoch"] * np.ceil(runs["task"].map(sizes) / runs["batch_size"]) <= IRM.warm_up
+
+
+def rules_table(rows: pd.DataFrame, every_setting: pd.DataFrame) -> pd.DataFrame:
+    """Mean AUC after the shift, when a rival chooses on validation rows and on the test rows."""
+    honest = pick(rows, split="ood", metric="auc")
+    peeking = pick(every_setting, split="ood", metric="auc", variant="oracle")
+    best = peeking.groupby(["method", "task", "seed"])["value"].max()
+    table = pd.DataFrame(
+        {
+            "Chosen on validation rows": honest.groupby("method")["value"].mean(),
+            "Chosen on test rows (oracle)": best.groupby("method").mean(),
+        }
+    )
+    shown = [name for name in ("base", *causes.RIVALS, "causal") if name in table.index]
+    return table.loc[shown].rename(index=method_name).rename_axis("Method")
+
+
 def winners_table(rows: pd.DataFrame, every_setting: pd.DataFrame) -> pd.DataFrame:
-    """The last column lets each rival, and not us, choose its setting on the test rows."""
+    """The last column lets each rival, and not us, choose among its runs on the test rows."""
     after = pick(every_setting, split="ood", metric="auc").query("method != 'causal'")
     peeking = after.sort_values("value").groupby(["task", "method", "seed"]).tail(1)
     columns = {name: winners(rows, metric) for metric, (name, _) in SCORES.items()}

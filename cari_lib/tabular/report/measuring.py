@@ -68,9 +68,8 @@ def measure(
     ):
         for name, splits in plans.items():
             task = _Task(problem, splits, name, found)
-            for label, runs_of_seed in task.train(methods, selection, device, bar).items():
-                for candidates in runs_of_seed:
-                    task.score_best(label, candidates, () if name else radii)
+            task.score(task.train(methods, selection, device, bar), () if name else radii)
+            del task  # before the next one's rows are made
     names = dict.fromkeys(("method", "split", "task"), "category")
     return Measurements(
         pd.DataFrame(found.rows, columns=COLUMNS).dropna(subset="value").reset_index(drop=True),
@@ -150,7 +149,7 @@ class _Task:
 
     def train(
         self, methods: Mapping[str, Search], selection: str, device: torch.device, bar: tqdm
-    ) -> dict[str, list[list[_Candidate]]]:
+    ) -> list[list[_Candidate]]:
         """For each method and seed, a run of every setting."""
         settings: dict[Trial, str] = {}
         for label, search in methods.items():
@@ -181,15 +180,19 @@ class _Task:
                 stack_size=STACK_SIZE,
                 on_trial=keep,
             )
-        runs: dict[str, list[list[_Candidate]]] = {}
+        runs: dict[tuple[str, int], list[_Candidate]] = {}
         for (trial, setting), record in zip(settings.items(), records, strict=True):
-            of_seeds = runs.setdefault(trial.variant, [[] for _ in self.data])
-            of_seeds[trial.seed].append(_Candidate(setting, trial, record, trained[trial]))
-        return runs
+            candidate = _Candidate(setting, trial, record, trained[trial])
+            runs.setdefault((trial.variant, trial.seed), []).append(candidate)
+        return list(runs.values())
 
-    def score_best(self, label: str, tried: Sequence[_Candidate], radii: Sequence[float]) -> None:
+    def score(self, runs: Sequence[Sequence[_Candidate]], radii: Sequence[float]) -> None:
+        for tried in runs:
+            self._score_best(tried, radii)
+
+    def _score_best(self, tried: Sequence[_Candidate], radii: Sequence[float]) -> None:
         """A tie goes to the earlier setting, and the first is the method's default."""
-        seed = tried[0].trial.seed
+        label, seed = tried[0].trial.variant, tried[0].trial.seed
         if not (sound := [each for each in tried if not each.record["failure"]]):
             without = f" without {quoted([self.name])}" * bool(self.name)
             found = (
