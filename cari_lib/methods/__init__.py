@@ -30,5 +30,6 @@ LABELS |= {name: method.label for name, method in METHODS.items()}
 __all__ = [
     "CDAN", "CE", "CNBB", "CSG", "CSGDA", "DAN", "DANN", "IB", "IRM", "LABELS", "MDD", "METHODS",
     "RCVAE", "Autoencoder", "Base", "Batch", "CSGInd", "CaRI", "Causal", "Contrast", "GroupDRO",
-    "Method", "Model", "Oracle", "PlainCSG", "PlainCaRI", "PlainContrast", "Terms", "VREx", "bound_terms",
+    "Method", "Model", "Oracle", "PlainCSG", "PlainCaRI", "PlainContrast", "Terms",
+    "VREx", "bound_terms",
 ]  # fmt: skip
