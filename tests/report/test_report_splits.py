@@ -95,6 +95,13 @@ def test_an_order_in_time_is_respected_even_if_dropped(change, drop, time, seed)
         assert train.max() < validation.min() and validation.max() < test.min()
 
 
+def test_a_number_of_the_day_that_sites_share_is_a_time_and_no_id():
+    table = pd.concat([walks().assign(site=site, No=range(600)) for site in "xyz"])
+    table["a"] += np.random.default_rng(0).normal(size=len(table)) / 100
+    assert pose(table)[0].dependence[2:] == (None, ["day"])
+    assert pose(table.drop(columns="day"))[0].dependence[2:] == (None, ["No"])
+
+
 def test_a_held_out_site_is_tested_on_the_same_later_rows_after_the_others_past():
     table = walks(sites="xyz")
     plans, _ = plan_splits(pose(table, time="day")[0], 5)

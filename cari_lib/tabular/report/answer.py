@@ -91,18 +91,22 @@ def _differences(report: "Report") -> str:
         return ""
     inputs = "No input clearly differs beyond what the label's shares explain."
     mechanism = "The mechanism, or how the inputs bear on the label, shows no clear change."
-    cause = "That may leave the fewer rows to train on as the source of the gap."
+    cause = "So these tests do not explain the gap."
     if shifts.inputs:
         inputs = f"Beyond the label's shares, the inputs differ {_clearest(shifts.inputs)}."
-        cause = "So the likeliest source of the gap is inputs that training did not cover."
+        cause = "So the gap may come from inputs that training did not cover."
     if shifts.mechanism:
         mechanism = (
             "The mechanism seems to differ: how an input bears on the label changes "
             f"{_clearest(shifts.mechanism)}."
         )
-        cause = "That is a likely source of the gap."
-    falls = bool((_lead(report)["sign"] < 0).any())
-    return " ".join([_shares(report, shifts), inputs, mechanism, *[cause] * falls])
+        cause = "That may be the source of the gap."
+    falls = _lead(report).query("sign < 0")["task"]
+    sizes = report.class_counts.groupby("environment")["rows"].sum()
+    shares = sizes[sizes.index.isin(falls)] / sizes.sum()
+    for name, share in shares[shares > 0.4].items():  # as many as a split of the rows holds out
+        cause += f" Holding out {quoted([name])} also takes away {share:.0%} of the rows."
+    return " ".join([_shares(report, shifts), inputs, mechanism, *[cause] * (len(falls) > 0)])
 
 
 def _clearest(columns: list[str]) -> str:

@@ -31,10 +31,26 @@ def settle_dependence(
     time: Any,
 ) -> tuple[Dependence, list[Caution]]:
     """`columns` include the dropped ones. A `group` or `time` of None is looked for."""
-    columns, cautions = pd.DataFrame({name: as_values(v) for name, v in columns.items()}), []
-    searched = columns.drop(columns=time or [])
-    if group is None and (group := find_group(searched, labels, copies)):
-        groups = _joined(copies, columns[group])
+    columns = pd.DataFrame({name: as_values(values) for name, values in columns.items()})
+    for name in time or ():
+        if columns[name].dtype.kind not in "fiumM":
+            raise ValueError(f"the time {name!r} must hold dates or numbers, and it holds text")
+    cautions, searched, given = [], columns.drop(columns=time or []), group
+    group = find_group(searched, labels, copies) if given is None else given or None
+    groups = _joined(copies, columns[group]) if group else copies
+    if time is None and (
+        time := find_time(columns.drop(columns=given or []), labels, groups, sites)
+    ):
+        found = f"Rows that are close in {quoted(time)} tend to share their label."
+        action = (
+            f"Models train on earlier rows and are tested on later ones, as with "
+            f"time={as_option(time)}. Set time=False if that is no order in time."
+        )
+        cautions.append(Caution("time order", time[0], found, action))
+    times = time_order(columns[time]) if time else None
+    if group and not given:
+        if times is not None and np.array_equal(time_order(columns[[group]]), times):
+            return Dependence(copies, times, None, time), cautions  # it only numbers the times
         if other := find_group(searched.drop(columns=group), labels, groups):
             raise ValueError(
                 f"columns {quoted([group, other])} both look like ids that recur, and rows of one "
@@ -47,25 +63,12 @@ def settle_dependence(
             "Set group=False if rows are independent."
         )
         cautions.append(Caution("recurring id", group, found, action))
-    groups = _joined(copies, columns[group]) if group else copies
     if group and len(np.unique(groups)) < 2 * FOLDS:
         raise ValueError(
             f"the group {group!r} has fewer than {2 * FOLDS} different values, too few to split "
             f"by; set environment={group!r} to hold out each in turn"
         )
-    searched = columns.drop(columns=group or [])
-    if time is None and (time := find_time(searched, labels, groups, sites)):
-        found = f"Rows that are close in {quoted(time)} tend to share their label."
-        action = (
-            f"Models train on earlier rows and are tested on later ones, as with "
-            f"time={as_option(time)}. Set time=False if that is no order in time."
-        )
-        cautions.append(Caution("time order", time[0], found, action))
-    for name in time or ():
-        if columns[name].dtype.kind not in "fiumM":
-            raise ValueError(f"the time {name!r} must hold dates or numbers, and it holds text")
-    times = time_order(columns[time]) if time else None
-    return Dependence(groups, times, group or None, time or []), cautions
+    return Dependence(groups, times, group, time or []), cautions
 
 
 def _joined(copies: np.ndarray, ids: pd.Series) -> np.ndarray:

@@ -137,9 +137,11 @@ METRICS: dict[str, Callable[[Tested], Estimate | None]] = {
 }
 
 
-def score_interval(estimate: Estimate, metric: str, crossed: bool) -> dict[str, float]:
+def score_interval(
+    estimate: Estimate, metric: str, crossed: bool, size: float = 1
+) -> dict[str, float]:
     """Wilson's interval, at the number of rows that would give this variance."""
-    variance, freedom, unseen = _spread(estimate, metric, crossed)
+    variance, freedom, unseen = _spread(estimate, metric, crossed, size)
     value, t = max(estimate.value, 0), stdtrit(freedom, 0.975)
     if metric == "log_loss":  # its counterpart for a score without an upper end
         step = t**2 * variance / (value + np.sqrt(unseen)) / 2
@@ -152,8 +154,10 @@ def score_interval(estimate: Estimate, metric: str, crossed: bool) -> dict[str, 
     return {"mean": value, "low": low, "high": high, "seeds": estimate.seeds}
 
 
-def difference_interval(estimate: Estimate, metric: str, crossed: bool) -> dict[str, float]:
-    variance, freedom, _ = _spread(estimate, metric, crossed)
+def difference_interval(
+    estimate: Estimate, metric: str, crossed: bool, size: float = 1
+) -> dict[str, float]:
+    variance, freedom, _ = _spread(estimate, metric, crossed, size)
     value, error, most = estimate.value, np.sqrt(variance), np.inf if metric == "log_loss" else 1
     low, high = np.clip(value + np.array([-1, 1]) * error * stdtrit(freedom, 0.975), -most, most)
     p_value = 2 * stdtr(freedom, -abs(value) / error)
@@ -166,14 +170,17 @@ def wilson(share: float, rows: float, t: float = 1.96) -> tuple[float, float]:
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
-def _spread(estimate: Estimate, metric: str, crossed: bool) -> tuple[float, float, float]:
+def _spread(
+    estimate: Estimate, metric: str, crossed: bool, size: float = 1
+) -> tuple[float, float, float]:
     """The variance, its degrees of freedom (Satterthwaite's), and the part for an unseen unit.
 
     Scores are `crossed` if the test rows of one trained the model of another. Each pair of rows
     then counts in both directions, which can double the variance. Seeds add what is beyond that.
+    `size` is the mean number of rows in a unit.
     """
     squares, seeds = estimate.load**2, estimate.seeds
-    unseen, rows = UNSEEN.get(metric, 0.5) * squares.max(), np.sum(estimate.influence**2)
+    unseen, rows = UNSEEN.get(metric, 0.5) * squares.max() / size, np.sum(estimate.influence**2)
     deviations = np.sum((estimate.by_seed - estimate.value) ** 2)
     of_seeds = max(deviations / (seeds * max(seeds - 1, 1)) - crossed * rows, 0)
     of_rows = (1 + crossed) * rows + unseen

@@ -113,7 +113,8 @@ def _clocks(columns: pd.DataFrame, sites: np.ndarray) -> Iterator[list[str]]:
     usable = {
         str(name): values
         for name, values in columns.items()
-        if values.dtype.kind in "fiumM" and not _BIRTH.search(str(name))
+        if values.dtype.kind in "fiumM"
+        if not _BIRTH.search(str(name)) and not _INDIVIDUAL.fullmatch(str(name))
     }
     varied = {name: values for name, values in usable.items() if values.nunique() > FEWEST_VALUES}
     yield from ([name] for name, values in varied.items() if values.dtype.kind == "M")

@@ -42,6 +42,7 @@ def summarise(problem: LabelledTable, predictions: pd.DataFrame, units: np.ndarr
     tested = dict(_by_site(problem, predictions, units))
     methods = list(dict.fromkeys(method for _, method, _ in tested))
     scores, differences, gaps, by_seed = [], [], [], []
+    size = len(units) / len(np.unique(units))
     for metric, measure in METRICS.items():
         found: dict[tuple[str, str], BySite] = {}
         for (split, method, site), rows in tested.items():
@@ -53,7 +54,7 @@ def summarise(problem: LabelledTable, predictions: pd.DataFrame, units: np.ndarr
             crossed = several if split == "iid" else not task
             for method, estimate in cell.items():
                 row = place | {"method": method}
-                scores.append(row | score_interval(estimate, metric, crossed))
+                scores.append(row | score_interval(estimate, metric, crossed, size))
                 if metric != POOLED and (task or split == "iid"):
                     by_seed += [
                         row | {"seed": s, "value": v} for s, v in enumerate(estimate.by_seed)
@@ -63,10 +64,10 @@ def summarise(problem: LabelledTable, predictions: pd.DataFrame, units: np.ndarr
                 if rival in RIVALS or not task:
                     gap = difference(cell[method], cell[rival])
                     row = place | {"method": method, "rival": rival}
-                    differences.append(row | difference_interval(gap, metric, crossed))
+                    differences.append(row | difference_interval(gap, metric, crossed, size))
         for method in methods if metric != POOLED else ():
             sides = (found.get((split, method), {}) for split in ("iid", "ood"))
-            gaps += _gaps(metric, method, *sides)
+            gaps += _gaps(metric, method, size, *sides)
     tested_columns = [*INTERVAL, "p_value"]
     return Summaries(
         _ordered(pd.DataFrame(scores), problem),
@@ -111,14 +112,16 @@ def _cells(found: dict[tuple[str, str], BySite]) -> dict[tuple[str, str], dict[s
     return cells
 
 
-def _gaps(metric: str, method: str, iid: BySite, ood: BySite) -> Iterator[dict[str, Any]]:
+def _gaps(
+    metric: str, method: str, size: float, iid: BySite, ood: BySite
+) -> Iterator[dict[str, Any]]:
     pairs = {site: (iid[site], ood[site]) for site in ood if site in iid}
     if pairs:
         seen, unseen = zip(*pairs.values(), strict=True)
         pairs = {"": (mean_of(seen), mean_of(unseen))} | pairs
     for task, (first, second) in pairs.items():
         row = {"task": task, "metric": metric, "method": method}
-        interval = difference_interval(difference(second, first), metric, crossed=True)
+        interval = difference_interval(difference(second, first), metric, True, size)
         yield row | {"iid": first.value, "ood": second.value} | interval
 
 

@@ -143,7 +143,7 @@ def _as_meant(values: pd.Series) -> tuple[pd.Series, list[Caution]]:
         found = f"Column {column} looks like an id that recurs, with {len(distinct):,} values."
         action = (
             "It is kept as a category, and rows of one id fall on both sides of a split, so the "
-            f"scores do not hold for new ids. Set group={name!r} if they should."
+            f"scores may not hold for new ids. Set group={name!r} if they should."
         )
         return values.astype("category"), [Caution("recurring id", name, found, action)]
     if is_text and (alike := distinct.map(folded).duplicated(keep=False)).any():
