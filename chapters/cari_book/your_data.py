@@ -105,7 +105,7 @@ def show_part(report: Report, *headings: str) -> None:
             lines = (f"- **{w.kind.capitalize()}.** {message_text(w)}" for w in report.warnings)
             say("\n".join(["The checks warn of:\n", *lines]))
         else:
-            say("\n\n".join(map(markdown_block, parts[heading])))
+            say("\n\n".join(markdown_block(_upright(block)) for block in parts[heading]))
 
 
 def show_scores(report: Report, folder: Path | None = None, in_full: bool = True) -> None:
@@ -118,7 +118,7 @@ def show_scores(report: Report, folder: Path | None = None, in_full: bool = True
     if in_full:
         show_part(report, "Scores")
     else:
-        say(markdown_block(layout.sections(report)["environments"]))
+        say(markdown_block(_upright(layout.sections(report)["environments"])))
 
 
 def beside_rivals(report: Report, method: str, rivals: Sequence[str], split: str) -> str:
@@ -143,6 +143,15 @@ def show_attacks(report: Report, folder: Path | None = None) -> None:
         could only lower the curves.""",
         alt="Each network's balanced accuracy against the radius of the attack.",
     )
+
+
+def _upright(block: layout.Block) -> layout.Block:
+    """Environments go across if they are fewer than the methods, so that the table fits a page."""
+    if not isinstance(block, layout.Section) or block.table.columns[0] != "Held out":
+        return block
+    scores = block.table.set_index("Held out")
+    turned = scores.T.reset_index(names="Method", allow_duplicates=True)
+    return block._replace(table=turned) if len(scores) < len(scores.columns) else block
 
 
 def _saved(figure: Figure, folder: Path | None, name: str) -> Figure:

@@ -39,11 +39,15 @@ def markdown_block(block: Block) -> str:
     if not isinstance(block, Section):
         return "\n".join(f"- {f'**{key}.** ' * bool(key)}{for_markdown(t)}" for key, t in block)
     header, *body = (
-        "| " + " | ".join(map(for_markdown, cells)) + " |"
+        "| " + " | ".join(map(_markdown_cell, cells)) + " |"
         for cells in [block.table.columns, *block.table.itertuples(index=False)]
     )
     rule = "|" + ":--|" * block.table.shape[1]
     return "\n".join([header, rule, *body, "", f"**Table.** {for_markdown(block.caption)}"])
+
+
+def _markdown_cell(cell: object) -> str:
+    return "\u00a0".join(map(for_markdown, str(cell).split("\u00a0")))  # an interval stays whole
 
 
 def html_report(report: "Report") -> str:
