@@ -92,7 +92,7 @@ def test_an_order_in_time_is_respected_even_if_dropped(change, drop, time, seed)
     assert problem.dependence.time == time and warnings[0].kind == "time order"
     for split in plan_splits(problem, 5)[0][""]:
         train, validation, test = (table["day"][changed.index[part]] for part in split)
-        assert train.max() < validation.min() and validation.max() < test.min()
+        assert max(train.max(), validation.max()) < test.min()
 
 
 def test_a_number_of_the_day_that_sites_share_is_a_time_and_no_id():
@@ -119,7 +119,7 @@ def test_group_and_time_hold_together(ids):
     for split in plan_splits(pose(table, None, group="unit", time="day")[0], 5)[0][""]:
         units = [set(table["unit"][part]) for part in split]
         assert sum(map(len, units)) == len(set.union(*units)) and all(units)
-        assert split.train.max() < split.validation.min() < split.test.min()
+        assert max(*split.train, *split.validation) < split.test.min()
 
 
 def test_a_held_out_site_shares_no_patient_with_training():
@@ -157,6 +157,14 @@ def test_ordinary_tables_are_split_at_random(seed):
 def test_the_searches_can_be_turned_off():
     assert pose(visits(), None, group=False)[0].dependence.group is None
     assert pose(walks(), None, time=False)[0].dependence.times is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unrelated_walks_with_long_runs_of_one_class_show_no_skill(seed):
+    table = walks(seed).assign(y=lambda t: t["c"] > t["c"].median()).drop(columns="c")
+    report = make_report(table, "y", methods=[Boosting(rounds=5)], **QUICK | {"seeds": 5})
+    assert report.predictions["row"].min() >= len(table) / 2
+    assert (report.scores.query("metric == 'auc'")["low"] < 0.5).all()
 
 
 def test_patients_are_not_remembered():

@@ -101,11 +101,15 @@ def _in_time(problem: LabelledTable, seeds: int, held: np.ndarray | None) -> lis
             before, test = before & ~held, test & held
         if not (test.any() and before.any()):
             continue
-        late = before & (times >= np.quantile(times[before], 1 - 1 / FOLDS))
-        train, late = _unshared(groups, before & ~late, late, turn + 1)
-        split = Split(*map(np.flatnonzero, (train, late, test)))
-        if late.any() and problem.can_train(split.train):
-            splits.append(split)
+        # Validation takes the last fifth. If that has one class, it takes every fifth stretch.
+        for stretches in (FOLDS, FOLDS**2, FOLDS**4):
+            late = before.copy()
+            late[before] = _parts_of_time(times[before], stretches) % FOLDS == FOLDS - 1
+            train, late = _unshared(groups, before & ~late, late, turn + 1)
+            split = Split(*map(np.flatnonzero, (train, late, test)))
+            if len(np.unique(problem.labels[late])) > 1 and problem.can_train(split.train):
+                splits.append(split)
+                break
     return [splits[seed % len(splits)] for seed in range(seeds)] if splits else []
 
 

@@ -41,7 +41,7 @@ def summarise(problem: LabelledTable, predictions: pd.DataFrame, units: np.ndarr
     """Held-out rows are scored as held-out environments are: within each, and then averaged."""
     tested = dict(_by_site(problem, predictions, units))
     methods = list(dict.fromkeys(method for _, method, _ in tested))
-    scores, differences, gaps, by_seed = [], [], [], []
+    scores, differences, by_seed, gaps = [], [], [], list[dict[str, Any]]()
     size = len(units) / len(np.unique(units))
     for metric, measure in METRICS.items():
         found: dict[tuple[str, str], BySite] = {}
