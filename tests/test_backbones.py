@@ -21,7 +21,7 @@ from cari_lib import (
     train,
 )
 from cari_lib.datasets import AdaptationDataset, Rows, Schema
-from cari_lib.methods import IRM, METHODS
+from cari_lib.methods import CE, IRM, METHODS
 from cari_lib.robustness import bracket
 
 SHAPE = (1, 8, 8)
@@ -154,6 +154,51 @@ def test_a_frozen_backbone_stays_as_it_is_in_a_stack():
         assert torch.equal(result.networks.backbone.weight, result.run.build().backbone.weight)
 
 
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_a_pretrained_backbone_is_copied_and_keeps_what_is_frozen(seeds):
+    class Pretrained(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fixed, self.norm, self.free = nn.Linear(6, 6), nn.BatchNorm1d(6), nn.Linear(6, 4)
+            self.norm.eval()
+
+        def forward(self, x):
+            with torch.no_grad():
+                x = self.norm(self.fixed(x))
+            return self.free(x)
+
+    network = Pretrained()
+    before = {name: values.clone() for name, values in network.state_dict().items()}
+    kind = type("Mine", (CE,), {"name": "mine", "backbone": lambda self, schema: network})
+    data = make_data()
+    for result in fit(*(Run(small(kind, max_epochs=3), data, seed) for seed in range(seeds))):
+        after = result.networks.backbone.state_dict()
+        moved = {name for name in before if not torch.equal(before[name], after[name])}
+        assert moved == {"free.weight", "free.bias"} and result.stack_size == seeds
+    torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
+    assert network.free.weight.requires_grad
+
+
+def test_rows_may_be_tensors():
+    data = make_data()
+    rows = Rows(
+        *(
+            torch.tensor(part)
+            for part in (data.train.features.astype(float), data.train.ids, data.train.labels)
+        )
+    )
+    method = CaRI(**SMALL, max_epochs=1)
+    assert (
+        fit(Run(method, replace(data, train=rows)))[0].history == fit(Run(method, data))[0].history
+    )
+
+
+class WithAttribute(CaRI):
+    def __init__(self):
+        super().__init__()
+        self.alpha = 2
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
@@ -166,6 +211,9 @@ def test_a_frozen_backbone_stays_as_it_is_in_a_stack():
         (lambda: PlainCSG(small(CSG), Schema(6), decoder=nn.Linear(10, 7)), "give 6 numbers"),
         (lambda: type("Mine", (PlainCaRI,), {"loss": None}), "state its loss in `terms`"),
         (lambda: PlainCSG(CSG_FAMILY["csg-da"], Schema(6)).loss(None, None), "as `target`"),
+        (lambda: type("Mine", (CaRI,), {"club_weight": 0})(), "club_weight would be ignored"),
+        (lambda: Run(WithAttribute(), IMAGES), "keeps alpha where"),
+        (lambda: register_loss("a", lambda m, x, y, step=0: 0), "`step` no default"),
         (lambda: replace(IMAGES, schema=Schema(64)), "have shapes"),
     ],
 )

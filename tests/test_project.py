@@ -8,6 +8,7 @@ from pathlib import Path
 import jupytext
 import pytest
 import yaml
+from generated_images import use_tiny_backbone, write_tree
 
 import cari_lib
 
@@ -68,9 +69,12 @@ def examples(page):
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delattr("pooch.retrieve")  # an example must need no download
+    if page.stem == "photographs":
+        use_tiny_backbone(monkeypatch)
+        write_tree(tmp_path / "my_images", count=3)
     names = {"__name__": "__main__"}
     for example in examples(page):
-        exec(compile(example, str(page), "exec"), names)
+        exec(compile(example.replace("224", "16"), str(page), "exec"), names)
 
 
 def test_every_public_name_exists():

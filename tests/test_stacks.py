@@ -105,6 +105,7 @@ def own_term(name):
         def __init__(self, settings, schema):
             super().__init__(settings, schema)
             self.register_buffer("average", torch.zeros(()))
+            self.register_buffer("count", torch.zeros(()), persistent=False)
             self.calls = 0
             if name == "a drawn attribute":
                 self.direction = torch.randn(8)
@@ -114,6 +115,10 @@ def own_term(name):
                 self.norm = torch.nn.BatchNorm1d(8)
             if name == "tied weights":
                 self.log_std.weight = self.mean.weight
+
+        def represent(self, x, ids=None):
+            z = super().represent(x, ids)
+            return z + torch.randn_like(z) if name == "a drawn prediction" else z
 
         def kl(self, mean, log_std, y):
             size = mean.square().mean()
@@ -133,6 +138,8 @@ def own_term(name):
                     size = (mean @ self.direction).square().mean()
                 case "a copied weight":
                     size = size * self.weight
+                case "a buffer that is not saved":
+                    size = size * self.count.add_(1).clone()
                 case "a counter":
                     self.calls += 1
                     size = size * self.calls
@@ -156,13 +163,28 @@ def own_term(name):
 STACKS = ["plain", "a run's own weight", "the step count", "a buffer changed in place"]
 STACKS += ["batch normalisation", "tied weights"]
 ALONE = ["a buffer replaced", "a drawn attribute", "a copied weight", "a counter", "a tensor kept"]
-ALONE += ["a log", "a branch", "dropout", "numpy's draws", "python's draws"]
+ALONE += ["a drawn prediction", "a log", "a branch", "dropout", "numpy's draws", "python's draws"]
 
 
 @pytest.mark.parametrize("name", STACKS + ALONE)
 def test_an_edited_loss_stacks_if_it_can_and_is_right_either_way(name):
     assert_as_alone(varied_runs(own_term(name), make_data()), 3 if name in STACKS else 1)
     assert all(value.item() > 0 for value in LOG)  # nothing of `vmap`'s has leaked
+
+
+def test_early_stopping_restores_every_buffer():
+    method = replace(own_term("a buffer that is not saved"), learning_rate=0.05, patience=2)
+    for result in fit(*(Run(method, make_data(), seed) for seed in (0, 1))):
+        assert result.networks.count == result.networks.steps == 4 * result.best_epoch
+        assert result.best_epoch < result.epochs
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_the_traced_cross_entropy_ignores_the_same_rows(reduction):
+    logits, y = torch.arange(12.0).view(4, 3).sin(), torch.tensor([0, 2, -100, 1])
+    with compiling._FreeSizes():
+        found = F.cross_entropy(logits, y, reduction=reduction)
+    torch.testing.assert_close(found, F.cross_entropy(logits, y, reduction=reduction))
 
 
 def test_only_long_work_is_compiled():

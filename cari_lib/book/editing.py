@@ -19,7 +19,7 @@ def with_model(method: Settings, model: type[Model]) -> Settings:
     """
     kind: Any = type(method)
     settings = {field.name: getattr(method, field.name) for field in fields(method) if field.init}
-    return _trained_by(kind, model)(**settings)
+    return _trained_by(kind, model, _is_unedited(model, kind.model))(**settings)
 
 
 def is_published(method: Method) -> bool:
@@ -27,11 +27,21 @@ def is_published(method: Method) -> bool:
     return not source_of(type(method))
 
 
-@cache
-def _trained_by(kind: Any, model: Any) -> Any:
+def _is_unedited(copy: Any, original: Any) -> bool:
+    """Whether `terms` reads as it was published, and calls the library's own functions."""
     published = json.loads(PUBLISHED.read_text(encoding="utf-8"))
+    mine, theirs = copy.terms.__globals__, original.terms.__globals__
+    read = set(copy.terms.__code__.co_names) & set(theirs)
+    same_names = all(
+        mine.get(name, theirs[name]) is theirs[name] for name in read if callable(theirs[name])
+    )
+    return same_names and syntax_of(copy.terms) == published.get(original.__name__)
+
+
+@cache
+def _trained_by(kind: Any, model: Any, unedited: bool) -> Any:
     own = {name for name in vars(model) if name == "__init__" or not name.startswith("__")}
-    if "terms" in own and syntax_of(model.terms) == published.get(kind.model.__name__):
+    if "terms" in own and unedited:
         if own == {"terms"} and model.__bases__ == (kind.model,):
             return kind
         inherited = super(model, model).terms

@@ -55,6 +55,11 @@ class Rows:
     randomized: np.ndarray | None = None
     truth: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        for name, values in vars(self).items():
+            if hasattr(values, "detach"):  # a tensor
+                object.__setattr__(self, name, values.numpy(force=True))
+
     @classmethod
     def of(cls, features: Any, labels: Any, **extras: Any) -> Self:
         """Rows without ids, from arrays or tensors."""

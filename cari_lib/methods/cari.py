@@ -108,9 +108,11 @@ class PlainCaRI(Model):
 
         Attacked AUC alone would not do: it can be zero at every epoch, and then chooses nothing.
         """
-        z = self.represent(batch.x, batch.ids)
-        codes = [z, self.attack(self.head, z, batch.y, sign=1)] if self.robust else [z]
-        return [self.head(code) for code in codes], batch.y
+        logits = [self(batch.x, batch.ids)]
+        if self.robust:
+            z = self.represent(batch.x, batch.ids)
+            logits.append(self.head(self.attack(self.head, z, batch.y, sign=1)))
+        return logits, batch.y
 
     def encoder_layers(self) -> list[nn.Module]:
         return [self.trunk, nn.ELU(), self.mean, nn.ELU()]

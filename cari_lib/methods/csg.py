@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from cari_lib.datasets.dataset import Schema
 from cari_lib.helpers.checks import check_choice
 from cari_lib.methods.ce import ACTIVATIONS, CE, Classifier
-from cari_lib.methods.method import EMBEDDING_SIZE, Batch, Model, Terms, output_shape
+from cari_lib.methods.method import EMBEDDING_SIZE, Batch, Model, Terms, copy_of, output_shape
 
 LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
 
@@ -55,7 +55,7 @@ class PlainAutoencoder(Classifier):
     ) -> None:
         super().__init__(settings, schema, backbone)
         self.sizes = settings.code_size, settings.variation_size
-        self.decoder = settings.decoder(schema) if decoder is None else decoder
+        self.decoder = copy_of(settings.decoder(schema)) if decoder is None else decoder
         shape = output_shape(self.decoder, (sum(self.sizes),), "decoder")
         if math.prod(shape) != (size := _decoded_size(schema)):
             raise ValueError(f"the decoder must give {size} numbers a row, not shape {shape}")
@@ -227,7 +227,7 @@ class Autoencoder(CE):
         check_choice("output_activation", self.output_activation, ACTIVATIONS)
 
     def decoder(self, schema: Schema) -> nn.Module:
-        """A fresh module from rows x (`code_size` + `variation_size`) to a batch of inputs."""
+        """A module from rows x (`code_size` + `variation_size`) to a batch of inputs."""
         return Decoder(self, _decoded_size(schema))
 
 

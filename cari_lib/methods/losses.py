@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cari_lib.datasets.dataset import Schema
 from cari_lib.helpers.checks import check_name
 from cari_lib.methods import LABELS
-from cari_lib.methods.method import Batch, Method, Model, Terms, Update, output_shape
+from cari_lib.methods.method import Batch, Method, Model, Terms, Update, copy_of, output_shape
 
 EMPTY = inspect.Parameter.empty
 
@@ -38,9 +38,9 @@ def register_loss(
 
     x is rows x columns, and the loss returns one number. Its other parameters need defaults, and
     become settings beside `learning_rate` and the rest. One named `environment` instead gets each
-    row's environment, and one named `step` the number of steps taken. `model(inputs, classes)`
-    makes a module from x to logits. If that has an `encoder` and a `head`, predictions come from
-    these two, and the encoder's output is the code.
+    row's environment, and one named `step`, with no default, the number of steps taken.
+    `model(inputs, classes)` makes a module from x to logits. If that has an `encoder` and a `head`,
+    predictions come from these two, and the encoder's output is the code.
     """
     check_name("method", name, LABELS)
     if isinstance(model, nn.Module) or not callable(model):
@@ -53,12 +53,19 @@ def register_loss(
         raise TypeError(f"the loss of {name!r} must take (model, x, y)")
     settings = {parameter.name: parameter.default for parameter in parameters[3:]}
     reads_environment = settings.pop("environment", Ellipsis) is not Ellipsis
-    if reads_step := settings.get("step", Ellipsis) in (EMPTY, None, 0):  # 0.1 is a step's size
+    if reads_step := settings.get("step") is EMPTY:
         del settings["step"]
+    if settings.get("step", 1) in (None, 0):
+        raise TypeError(
+            f"for the number of steps taken, the loss of {name!r} must give `step` no default; "
+            "for a setting, give it another name"
+        )
     for setting, default in settings.items():
         if default is EMPTY:
             raise TypeError(f"the loss of {name!r} needs a default for its parameter {setting!r}")
-        if setting == "name" or (hasattr(UserLoss, setting) and setting not in Update._fields):
+        if setting in ("name", "label", "definition") or (
+            hasattr(UserLoss, setting) and setting != "weight_decay"
+        ):
             raise ValueError(f"every method has a {setting!r}; give the loss's own another name")
     kind = make_dataclass(
         "".join(filter(str.isalnum, name.title())) or "Loss",
@@ -88,7 +95,7 @@ class PlainUserLoss(Model):
     def __init__(self, settings: Any, schema: Schema, backbone: nn.Module | None = None) -> None:
         super().__init__(settings, schema, backbone)
         make = settings.definition.network
-        self.network = make(self.width, schema.classes)
+        self.network = copy_of(make(self.width, schema.classes))
         # A model of the user's own gets images as images.
         as_given = type(self.backbone) is nn.Flatten and not schema.id_counts
         shape = schema.shape if as_given and make is not EncoderAndHead else (self.width,)

@@ -1,9 +1,10 @@
 """A method is a frozen dataclass of settings, and an ordinary module that states its loss."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from cari_lib.helpers.settings import optional
 
 EMBEDDING_SIZE = 32  # of each id's vector
 
+Module = TypeVar("Module")
 Terms = dict[str, Tensor]  # the "loss" and its terms by name, each one number
 
 
@@ -52,7 +54,7 @@ class Model(nn.Module):
         self.register_buffer("steps", torch.zeros(()))
         if schema.id_counts:
             self.embedding = Embedding(schema.id_counts)
-        self.backbone = settings.backbone(schema) if backbone is None else backbone
+        self.backbone = copy_of(settings.backbone(schema)) if backbone is None else backbone
         shape = output_shape(self.backbone, schema.shape, "backbone")
         if len(shape) != 1:
             raise ValueError(f"a backbone must give rows x features, not rows x {shape}")
@@ -117,6 +119,15 @@ class Embedding(nn.Module):
         return self.weight[ids + self.starts].flatten(1)
 
 
+def copy_of(module: Module) -> Module:
+    """A deep copy. Runs need their own, even of a pretrained network that a method hands to all."""
+    parts = module.modules() if isinstance(module, nn.Module) else ()
+    held = [value for part in parts for value in (*vars(part).values(), *part.buffers(False))]
+    # A tensor that was left on a module can be copied only without its graph.
+    memo = {id(t): t.detach().clone() for t in held if isinstance(t, Tensor) and t.grad_fn}
+    return copy.deepcopy(module, memo)
+
+
 @contextmanager
 def predicting(module: nn.Module) -> Iterator[None]:
     """No gradients, dropout or new statistics meanwhile. Each part then returns to its own mode."""
@@ -172,6 +183,15 @@ class Method:
             cls.label = cls.name
 
     def __post_init__(self) -> None:
+        for setting in fields(self):
+            if (
+                setting.init
+                and getattr(type(self), setting.name, setting.default) != setting.default
+            ):
+                raise TypeError(
+                    f"{type(self).__name__}'s default for {setting.name} would be ignored. Give "
+                    "it a type, and put @dataclass(frozen=True, kw_only=True) on the class"
+                )
         self._accept_numbers("learning_rate", above=True)
         self._accept_numbers("weight_decay", *self.loss_weights)
         self._accept_counts("batch_size", "max_epochs", "patience")
@@ -185,7 +205,7 @@ class Method:
         return "standard"
 
     def backbone(self, schema: Schema) -> nn.Module:
-        """A fresh module from a batch of inputs to rows x features. Return your own network."""
+        """A module from a batch of inputs to rows x features. Each run trains a copy of it."""
         return nn.Flatten()
 
     def augment(self, x: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ Each seed has its own random streams, so a run does not depend on its neighbours
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,11 @@ class Run:
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", check_count("seed", self.seed, low=0))
         name, data = self.method.name, self.data
+        if unknown := set(vars(self.method)) - {setting.name for setting in fields(self.method)}:
+            raise TypeError(
+                f"{name} keeps {min(unknown)} where stacks and records cannot see it. Declare it "
+                "as a field, and put @dataclass(frozen=True, kw_only=True) on the class"
+            )
         if self.method.adapts and not isinstance(data, AdaptationDataset):
             raise ValueError(
                 f"{name} adapts to unlabelled target rows, and {data.name} came "
@@ -54,7 +59,7 @@ class Run:
         with seeded(stream_seed(self.seed, WEIGHTS)):
             model = self.method.model(self.method, self.data.schema)
             model.prepare(self.data.train)
-        return model.train()
+        return model
 
 
 def columns(rows: Rows, method: Method) -> dict[str, Any]:

@@ -83,7 +83,12 @@ class Graph:
         for tensor, free in inputs:
             torch._dynamo.maybe_mark_dynamic(tensor, list(range(free)))
         self.fits: dict[torch.Size, bool] = {}
-        self.run([tensor for tensor, _ in inputs])
+        found = self.run([tensor for tensor, _ in inputs])[0]
+        expected = stack.gradients({name: t.clone() for name, t in stack.state.items()}, batch)[0]
+        if any(
+            (a - b).norm() > 0.02 * b.norm() + 1e-6 for a, b in zip(found, expected, strict=True)
+        ):
+            raise ValueError("the compiled gradients differ from the model's own")
 
     def run(self, tensors: list[Tensor]) -> tuple[list[Tensor], Terms]:
         with torch.no_grad():
@@ -142,7 +147,9 @@ class _FreeSizes(TorchFunctionMode):
             log_p = given[0].log_softmax(dim=1) if function is F.cross_entropy else given[0]
             is_label = given[1] == torch.arange(log_p.shape[1], device=log_p.device)[:, None]
             losses = -log_p.T.where(is_label, 0).sum(dim=0)
-            return losses if named["reduction"] == "none" else getattr(losses, named["reduction"])()
+            if named["reduction"] == "mean":
+                return losses.sum() / (given[1] >= 0).sum()  # -100 marks a row to ignore
+            return losses.sum() if named["reduction"] == "sum" else losses
         if function is torch.cat and named.get("dim") == given[0][0].ndim - 1:
             ends = [0, *accumulate(part.shape[-1] for part in given[0])]
             pads = ((start, ends[-1] - end) for start, end in pairwise(ends))

@@ -1,6 +1,5 @@
 """The training loop, with early stopping on validation data. It never reads a test split."""
 
-import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +14,11 @@ from tqdm import tqdm
 
 from cari_lib.helpers.checks import check_choice
 from cari_lib.helpers.devices import resolve_device
-from cari_lib.methods.method import Batch, Model
+from cari_lib.methods.method import Model, copy_of
 from cari_lib.training.batches import Batches, Run
 from cari_lib.training.compiling import Graphs, compile_stack, repays_compiling
 from cari_lib.training.metrics import auc
-from cari_lib.training.stack import OneByOne, Stack, make_stack
+from cari_lib.training.stack import OneByOne, Stack, make_stack, validation_logits
 
 LARGE_MODEL = 4_000_000  # weights; such a model keeps a device busy by itself
 
@@ -136,9 +135,9 @@ def train_stack(
             fit.add_epoch(dict(zip(measures, values, strict=True)))
             fit.seconds += share
             if fit.best_epoch == fit.epochs and not (fit.finished or fit.run.method.keep_last):
-                best[fit] = _copy_of_state(model)
+                best[fit] = _values(model)
             if not fit.failure:
-                watch(fit, partial(_copy_of, model))
+                watch(fit, partial(lambda present: _finish(copy_of(present)), model))
             if fit.finished:
                 earlier = best.pop(fit, None) if fit.best_epoch < fit.epochs else None
                 fit.networks = None if fit.failure else _finish(model, earlier)
@@ -175,32 +174,24 @@ def start_stack(
 @torch.inference_mode(False)
 def train_epoch(stack: OneByOne | Stack, batches: Batches) -> dict[str, Tensor]:
     """The mean of each term and the validation score, with one value a run, on the device."""
-
-    def validate(model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
-        logits, labels = model.validate(batch)
-        return torch.stack(logits), labels
-
     terms = stack.train(batches.epoch())
-    logits, labels = zip(*(stack.predict(validate, b) for b in batches.held_out()), strict=True)
+    logits, labels = zip(
+        *(stack.predict(validation_logits, b) for b in batches.held_out()), strict=True
+    )
     areas = auc(torch.cat(logits, dim=2), torch.cat(labels, dim=1)[:, None])
     return terms | {"validation_score": areas.mean(dim=1)}
 
 
-def _copy_of_state(model: Model) -> dict[str, Tensor]:
-    return {name: values.clone() for name, values in model.state_dict().items()}
-
-
-def _copy_of(model: Model) -> Model:
-    held = [value for part in model.modules() for value in vars(part).values()]
-    # A tensor that a loss left on the model can be copied only without its graph.
-    memo = {id(t): t.detach().clone() for t in (*held, *model.buffers()) if isinstance(t, Tensor)}
-    return _finish(copy.deepcopy(model, memo))
-
-
-def _finish(model: Model, state: dict[str, Tensor] | None = None) -> Model:
-    """Ready to predict, and apart from its stack."""
-    for tensor in (*model.parameters(), *model.buffers()):
-        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
-    if state:
-        model.load_state_dict(state)
+def _finish(model: Model, values: list[Tensor] | None = None) -> Model:
+    """Ready to predict, and apart from its stack. `values` replace its parameters and buffers."""
+    for tensor, value in zip(_tensors(model), values or _values(model), strict=True):
+        tensor.data = value
     return model.requires_grad_(False).eval()
+
+
+def _tensors(model: Model) -> list[Tensor]:
+    return [*model.parameters(), *model.buffers()]
+
+
+def _values(model: Model) -> list[Tensor]:
+    return [t.detach().clone(memory_format=torch.contiguous_format) for t in _tensors(model)]

@@ -65,5 +65,7 @@ class StackOptimiser:
             )  # fmt: skip
 
     def _by_rate(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
+        if len(self.sizes) == 1:
+            return [list(tensors)]
         parts = [tensor.split_with_sizes(self.sizes) for tensor in tensors]
         return [[part[group] for part in parts] for group in range(len(self.sizes))]

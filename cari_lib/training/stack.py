@@ -12,7 +12,7 @@ from torch.func import functional_call, vmap
 
 from cari_lib.helpers.devices import seeded
 from cari_lib.helpers.fingerprint import fingerprint
-from cari_lib.methods.method import Batch, Model, Terms, Update, predicting
+from cari_lib.methods.method import Batch, Model, Terms, Update, copy_of, predicting
 from cari_lib.training.batches import GLOBALS, Tensors, stream_seed
 from cari_lib.training.optimiser import StackOptimiser, stock_optimiser
 
@@ -23,6 +23,11 @@ def training_terms(model: Model, batch: Batch) -> Terms:
     augment = model.settings.augment
     target = None if batch.target is None else augment(batch.target)
     return model.terms(batch._replace(x=augment(batch.x), target=target))
+
+
+def validation_logits(model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
+    logits, labels = model.validate(batch)
+    return torch.stack(logits), labels
 
 
 class OneByOne:
@@ -76,10 +81,10 @@ class Stack:
     The first model's code runs for all. It finds each run's own numbers in its `settings`.
     """
 
-    def __init__(self, models: Sequence[Model], update: Update) -> None:
+    def __init__(self, models: Sequence[Model], update: Update, trained: list[str]) -> None:
         self.models, self.caller, self.steps = list(models), _Caller(models[0]), 0
         own = [_tensors(model) for model in models]
-        self.trained = [name for name, tensor in own[0].items() if tensor.requires_grad]
+        self.trained = trained
         # Autograd gives a linear layer's gradient transposed, so its weight is held that way.
         linear = (m for m in models[0].modules() if isinstance(m, nn.Linear))
         wide = {id(layer.weight) for layer in linear if layer.out_features >= 16}
@@ -122,9 +127,7 @@ class Stack:
     def gradients(self, state: Tensors, batch: Tensors) -> tuple[list[Tensor], Terms]:
         weights = {name: state[name].detach().requires_grad_() for name in self.trained}
         terms = self.map(training_terms, state | weights, batch)
-        found = torch.autograd.grad(
-            terms["loss"].sum(), [*weights.values()], materialize_grads=True
-        )
+        found = torch.autograd.grad(terms["loss"].sum(), [*weights.values()])
         return [each.contiguous() for each in found], {k: v.detach() for k, v in terms.items()}
 
     def train(self, batches: Iterable[Tensors]) -> Tensors:
@@ -167,7 +170,7 @@ class Stack:
 class _Caller(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model = copy.deepcopy(model)
+        self.model = copy_of(model)
 
     def forward(self, job: Job, numbers: Tensors, batch: Batch) -> Any:
         vars(self.model.settings).update(numbers)
@@ -184,11 +187,13 @@ def make_stack(models: Sequence[Model], update: Update, example: Tensors) -> Sta
         try:
             if any(plain_state(model) != plain_state(models[0]) for model in models[1:]):
                 return None
-            if not _leaves_no_trace(models[0], Batch(**{k: v[0] for k, v in example.items()})):
-                return None
-            stack = Stack(models, update)
+            first = Batch(**{name: values[0] for name, values in example.items()})
+            stack = Stack(models, update, _rehearse(models[0], first))
             few = {name: values[:2] for name, values in example.items()}
-            stack.gradients({name: values[:2].clone() for name, values in stack.state.items()}, few)
+            state = {name: values[:2].clone() for name, values in stack.state.items()}
+            stack.gradients(state, few)
+            with predicting(stack.caller):
+                stack.map(validation_logits, state, few)
         except Exception:  # a true fault comes up again when a model trains alone
             return None
     return stack
@@ -209,8 +214,9 @@ def plain_state(model: Model) -> list[Any]:
 _MODULE_S_OWN = {name for name in vars(nn.Module()) if not name.endswith("hooks")}
 
 
-def _leaves_no_trace(model: Model, batch: Batch) -> bool:
-    model = copy.deepcopy(model)
+def _rehearse(model: Model, batch: Batch) -> list[str]:
+    """The weights that the loss reaches, which are those that PyTorch's optimisers would move."""
+    model = copy_of(model)
     buffers = list(model.buffers())
 
     def traces() -> list[Any]:
@@ -219,8 +225,11 @@ def _leaves_no_trace(model: Model, batch: Batch) -> bool:
         return [draws, same, plain_state(model), fingerprint(type(model.settings))]
 
     before = traces()
-    training_terms(model, batch)
-    return traces() == before
+    with torch.enable_grad():
+        training_terms(model, batch)["loss"].backward()
+    if traces() != before:
+        raise ValueError("the loss leaves a trace outside the model's buffers")
+    return [name for name, tensor in _tensors(model).items() if tensor.grad is not None]
 
 
 def _tensors(model: Model, **how: Any) -> Tensors:

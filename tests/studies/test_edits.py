@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import json
+import linecache
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,8 @@ from small_problems import CSG_FAMILY, SMALL, make_data, with_target
 from tiny_studies import TINY, measured, run
 
 from cari_lib import CaRI, PlainCaRI, PlainCSG, Run, load_results, register_loss, train
-from cari_lib.methods import METHODS, adaptation
+from cari_lib.book import is_published, with_model
+from cari_lib.methods import METHODS, adaptation, csg
 from cari_lib.studies import grid, sources
 
 ROOT = Path(__file__).parents[2]
@@ -175,3 +177,15 @@ def test_threads_change_no_record():
     threads = torch.get_num_threads()
     assert measured(run(trials, threads=2)) == measured(run(trials))
     assert torch.get_num_threads() == threads
+
+
+def test_a_cell_that_redefines_a_function_of_the_loss_is_trained(monkeypatch):
+    source = "class Mine(PlainCSG):\n" + inspect.getsource(PlainCSG.terms)
+    monkeypatch.setitem(linecache.cache, "<cell>", (0, None, source.splitlines(True), "<cell>"))
+    cell = vars(csg) | {"__name__": "__main__"}
+    exec(compile(source, "<cell>", "exec"), cell)
+    method = CSG_FAMILY["csg"]
+    assert with_model(method, cell["Mine"]) == method and is_published(method)
+    cell["bound_terms"] = lambda *logs: (logs[0][0], logs[1][0])
+    edited = with_model(method, cell["Mine"])
+    assert edited.model is cell["Mine"] and not is_published(edited)
