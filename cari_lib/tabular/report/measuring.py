@@ -201,8 +201,8 @@ class _Task:
             return self._caution("failed run", found, "The tables leave it out.")
         setting, trial, record, trained = max(sound, key=lambda c: c.record["validation_score"])
         test, attack = self.tests[seed], self.attacks[seed]
-        run = {"method": label, "split": "ood" if self.name else "iid", "task": self.name}
-        run |= {"seed": seed}
+        split = "ood" if self.name else "iid"
+        run: dict[str, Any] = {"method": label, "split": split, "task": self.name, "seed": seed}
         place = NO_ATTACK | run | {"mode": trial.method.mode}
         if isinstance(trained, Fit):
             logits = logits_of(trained, test).cpu()
