@@ -26,7 +26,7 @@ seeds = None  # how many; None takes the profile's number
 device = "auto"
 output_dir = "outputs/08_csg"
 max_epochs = None  # on that data set; None takes the profile's number
-cross_entropy_weight = None  # the loss's four weights; None takes each form's own
+cross_entropy_weight = None  # the loss's four weights; None takes the authors'
 prediction_weight = None
 generative_weight = None
 adaptation_weight = None
@@ -539,7 +539,7 @@ show_source(PlainCSG.target_elbo)
 # (csg-edit)=
 # ### The whole loss, to edit
 #
-# The loss gives a weight to each term of the bound, and one to the extra cross-entropy. Here it is whole, with an optimiser's step. The experiments below train `MyCSG`, so change it, run the page again, and the tables change with it. An edit to `cari_lib/methods/csg.py` works too, and each weight is a parameter of this page, as in `-p generative_weight 0`.
+# The loss gives a weight to each term of the bound, and one to the extra cross-entropy. Here it is whole, with an optimiser's step. The experiments below train `MyCSG`, so change it, run the page again, and the tables change with it. An edit to `cari_lib/methods/csg.py` works too, and each weight is a parameter of this page, as in `-p generative_weight 0`. (Those leave alone the runs on the bound itself, whose weights are fixed by the theory.)
 
 
 # %%
@@ -617,8 +617,8 @@ def as_edited(method: CSG) -> CSG:
 
 methods = [("", CE(**linear))]
 methods += [("mean", as_edited(kind(**mean_form))) for kind in (CSG, CSGInd, CSGDA)]
-methods += [("sampled", as_edited(kind(**sampled_form))) for kind in (CSG, CSGInd)]
-methods += [("sampled", as_edited(CSGDA(**sampled_form, adaptation_weight=1)))]
+methods += [("sampled", with_model(kind(**sampled_form), MyCSG)) for kind in (CSG, CSGInd)]
+methods += [("sampled", with_model(CSGDA(**sampled_form, adaptation_weight=1), MyCSG))]
 
 targets = [test_world.correlation, 0.0, world.correlation]
 plan = {

@@ -122,41 +122,41 @@ def with_edited_library(folder, file, old, new):
     return os.environ | {"CARI_PROFILE": "quick", "PYTHONPATH": str(folder)}
 
 
+def scores_with(folder, chapter, *options, edit=None, environment=None):
+    """Each method's scores from one seed, perhaps after an edit to the notebook."""
+    notebook = nbformat.read(ROOT / "chapters" / f"{chapter}.ipynb", 4)
+    if edit:
+        (cell,) = (cell for cell in notebook.cells if edit[0] in cell.source)
+        cell.source = cell.source.replace(*edit)
+    nbformat.write(notebook, folder / "in.ipynb")
+    command = [sys.executable, "-m", "papermill", "in.ipynb", "out.ipynb", *options]
+    command += ["-p", "output_dir", "out", "-p", "seeds", "1", "-p", "profile", "quick"]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "a changed loss" in prose(folder), done.stderr
+    rows = pd.read_csv(folder / "out" / "results.csv").groupby("method")["value"]
+    return {method: values.to_numpy() for method, values in rows}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("chapter", "file", "term", "parameter", "untouched"),
-    [
-        ("04_cari", "cari.py", 'self.settings.kl_weight * terms["kl"]', "kl_weight", "base"),
-        ("08_csg", "csg.py", "settings.generative_weight * generative", "generative_weight", "ce"),
-    ],
-)
-def test_an_edit_to_the_cell_or_the_file_is_the_parameter_s_ablation(
-    tmp_path, chapter, file, term, parameter, untouched
-):
-    """Both take one term out of the loss, and the page still passes its checks."""
+@pytest.mark.parametrize("way", ["cell", "file", "parameter"])
+def test_cari_without_its_negative_term_scores_as_r_cvae_and_passes_its_checks(tmp_path, way):
+    edit, options, how = ("club_weight * information", "club_weight * 0"), [], {}
+    if way == "cell":
+        how = {"edit": edit}
+    elif way == "file":
+        how = {"environment": with_edited_library(tmp_path, "methods/cari.py", *edit)}
+    else:
+        options = ["-p", "club_weight", "0"]
+    scores = scores_with(tmp_path, "04_cari", "-p", "dataset", "synthetic", *options, **how)
+    assert scores["cari"] == pytest.approx(scores["r-cvae"], abs=0.003)
+    assert scores["base"] != pytest.approx(scores["r-cvae"], abs=0.003)
 
-    def scores(name, notebook, environment, *options):
-        nbformat.write(notebook, tmp_path / "in.ipynb")
-        command = [sys.executable, "-m", "papermill", "in.ipynb", "out.ipynb", *options]
-        command += ["-p", "output_dir", name, "-p", "seeds", "1", "-p", "dataset", dataset]
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        assert ("a changed loss" in prose(tmp_path)) == (name != "plain")
-        return pd.read_csv(tmp_path / name / "results.csv").set_index("method")["value"]
 
-    dataset = "synthetic" if chapter == "04_cari" else "gaussian_world"
-    usual = os.environ | {"CARI_PROFILE": "quick"}
-    page, edited = (nbformat.read(ROOT / "chapters" / f"{chapter}.ipynb", 4) for _ in range(2))
-    (cell,) = (cell for cell in edited.cells if term in cell.source)
-    cell.source = cell.source.replace(term, f"1e-12 * {term}")
-    plain, by_cell = scores("plain", page, usual), scores("cell", edited, usual)
-    by_parameter = scores("parameter", page, usual, "-p", parameter, "1e-15")
-    environment = with_edited_library(tmp_path, f"methods/{file}", term, f"1e-12 * {term}")
-    by_file = scores("file", page, environment)
-    assert by_file.equals(by_cell) and by_cell[untouched].equals(plain[untouched])
-    assert (by_cell - by_parameter).abs().max() < 1e-3 < (by_cell - plain).abs().max()
+@pytest.mark.slow
+def test_an_edit_to_csg_s_cell_and_its_parameters_reach_the_results(tmp_path):
+    edit = "loss = settings.cross_entropy_weight *", "loss = -settings.cross_entropy_weight *"
+    scores = scores_with(tmp_path, "08_csg", "-p", "generative_weight", "0", edit=edit)
+    assert scores["csg"][0] < 0.5 < scores["ce"][0]  # the mean form now learns to be wrong
 
 
 def set_up(chapter, **parameters):

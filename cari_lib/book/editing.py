@@ -5,13 +5,13 @@ from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar
 
-from cari_lib.methods import Method, Model
+from cari_lib.methods import Method
 from cari_lib.studies.sources import PUBLISHED, source_of, syntax_of
 
 Settings = TypeVar("Settings", bound=Method)
 
 
-def with_model(method: Settings, model: type[Model]) -> Settings:
+def with_model(method: Settings, model: Any) -> Settings:
     """The same settings and name, for a subclass of the method's model that a cell defines.
 
     A `terms` that still reads as it was published gives way to the library's. An edit therefore
