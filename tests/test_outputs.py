@@ -124,7 +124,8 @@ def test_a_report_keeps_the_last_one_and_leaves_the_users_files(tmp_path, has_li
     (tmp_path / "attacks.csv").write_text("mine")
     second = report(table(1), tmp_path)
     assert kept(tmp_path) == [first]
-    assert set(first) - set(files(tmp_path)) == {"environments.csv", "environments.tex"}
+    gone = {name + end for name in ("environments", "gaps") for end in (".csv", ".tex")}
+    assert set(first) - set(files(tmp_path)) == gone
     assert (tmp_path / "attacks.csv").read_text() == "mine"
     written = pd.read_csv(tmp_path / "results.csv")["value"]
     np.testing.assert_allclose(written, second.results["value"])
