@@ -70,9 +70,7 @@ from cari_lib import make_report
 from cari_lib.book import begin_chapter, check_choice, check_count, resolve_device
 
 profile = begin_chapter(profile)
-seeds = check_count(
-    "seeds", {"quick": 2, "book": 5, "paper": 10}[profile] if seeds is None else seeds
-)
+seeds = {"quick": 2, "paper": 10}.get(profile) if seeds is None else check_count("seeds", seeds)
 resolve_device(device)
 environment, group, time = (None if name == "" else name for name in (environment, group, time))
 if data_path is None:

@@ -1,6 +1,7 @@
 """Methods that aim at p(y | parents), on Base's network. `12_finding_causes` derives them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,13 +14,21 @@ from cari_lib.methods.invariance import LogitMethod
 from cari_lib.methods.method import Batch, Terms
 
 
+def footprint_of(rows: Rows) -> Any:
+    """Kept with the rows, since every setting of a search asks for it."""
+    from cari_lib.footprint import find_footprint  # SciPy's statistics are slow to import
+
+    if "footprint" not in vars(rows):
+        features = np.reshape(rows.features, (len(rows), -1))
+        found = find_footprint(features, rows.labels, rows.environment, rows.randomized)
+        vars(rows)["footprint"] = found
+    return vars(rows)["footprint"]
+
+
 class PlainCausal(PlainCaRI):
     def prepare(self, rows: Rows) -> None:
         """Put the removal, a fixed linear layer, before the backbone."""
-        from cari_lib.footprint import find_footprint  # SciPy's statistics are slow to import
-
-        features, size = np.reshape(rows.features, (len(rows), -1)), self.schema.features
-        found = find_footprint(features, rows.labels, rows.environment, rows.randomized)
+        found, size = footprint_of(rows), self.schema.features
         removal = nn.Linear(size, size).requires_grad_(False).to(self.steps)
         removal.weight.copy_(torch.tensor(found.matrix.T))
         removal.bias.copy_(torch.tensor(-found.centre @ found.matrix))

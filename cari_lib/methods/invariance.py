@@ -96,7 +96,7 @@ class IRM(LogitMethod):
     """IRMv1: adds `penalty_weight` times the squared slope of each risk in the logits' scale.
 
     The weight is at most 1 for the first `warm_up` steps, after which Adam starts afresh, as in
-    DomainBed. The last weights are kept, since validation AUC would choose one of the first epochs.
+    DomainBed. Validation AUC tends to choose an epoch from before the penalty has acted.
     """
 
     name, label, model = "irm", "IRM", PlainIRM
@@ -104,7 +104,7 @@ class IRM(LogitMethod):
 
     penalty_weight: float = 100.0
     warm_up: int = 100
-    keep_last: bool = True
+    keep_last: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -129,4 +129,4 @@ class GroupDRO(LogitMethod):
     loss_weights = ("step_size",)
 
     step_size: float = 0.01
-    keep_last: bool = True
+    keep_last: bool = False

@@ -76,9 +76,8 @@ def run_study(
 
     # Stacks are planned from the whole study, and an unfinished one is trained whole. A run thus
     # has the same neighbours, and the same rounding, however often the study was stopped.
-    planned = plan_stacks(jobs, "cpu" if device_type == "auto" else device_type)
-    if stack_size is not None:
-        planned = _in_stacks_of(check_count("stack_size", stack_size), jobs)
+    most = None if stack_size is None else check_count("stack_size", stack_size)
+    planned = plan_stacks(jobs, "cpu" if device_type == "auto" else device_type, most)
     long = runs_to_compile({j: j.rows for j in jobs if isinstance(j.method, Method)}, compile)
     stacks = [(s, s[0] in long) for s in planned if any(job.key in missing for job in s)]
     if stacks and (workers or scheduler):
@@ -110,13 +109,6 @@ def describe_failures(records: Sequence[Record]) -> list[str]:
     ]
 
 
-def _in_stacks_of(size: int, jobs: Sequence[Job]) -> list[list[Job]]:
-    groups: dict[object, list[Job]] = {}
-    for job in jobs:
-        groups.setdefault(job.stack_key(), []).append(job)
-    return [g[first : first + size] for g in groups.values() for first in range(0, len(g), size)]
-
-
 def _require_own_names(trials: Sequence[Trial]) -> None:
     """A record knows its method by name alone, so a subclass would pass for its parent."""
     owners: dict[str, type] = {}
@@ -136,10 +128,11 @@ def _here(
     for stack, compiled in stacks:
         if compiled or not beside:
             yield from measure_stack(stack, device, graphs if compiled else None, announce)
+    # The last are usually the longest, and baselines are fitted one by one anyway.
+    parts = [s for s in beside[::-1] if isinstance(s[0].method, Method)]
+    parts += [[job] for s in beside for job in s if not isinstance(job.method, Method)]
     with one_thread(), ThreadPoolExecutor(threads) as pool:
-        futures = [
-            pool.submit(list, measure_stack(s, device, None, announce)) for s in beside[::-1]
-        ]
+        futures = [pool.submit(list, measure_stack(s, device, None, announce)) for s in parts]
         try:
             for future in as_completed(futures):
                 yield from future.result()

@@ -91,11 +91,13 @@ def _groups(runs: Sequence[Any]) -> list[list[Any]]:
     return list(groups.values())
 
 
-def plan_stacks(runs: Sequence[Any], device_type: str = "cpu") -> list[list[Any]]:
+def plan_stacks(
+    runs: Sequence[Any], device_type: str = "cpu", most: int | None = None
+) -> list[list[Any]]:
     """A CPU's cache limits a stack, whereas an accelerator idles unless it has more to do."""
     stacks = []
     for group in _groups(runs):
-        size = group[0].method.stack_size * (1 if device_type == "cpu" else 10)
+        size = (most or group[0].method.stack_size) * (1 if device_type == "cpu" else 10)
         stacks += [group[first : first + size] for first in range(0, len(group), size)]
     return stacks
 

@@ -171,3 +171,42 @@ def test_patients_are_not_remembered():
     report = make_report(visits(), "y", drop="patient_id", methods=[Boosting(rounds=20)], **QUICK)
     auc = report.scores.query("metric == 'auc'")
     assert (auc["low"] < 0.5).all() and "taken by 'patient_id'" in report.about_intervals
+
+
+def test_a_large_table_has_fewer_seeds_for_held_out_environments_unless_asked(monkeypatch):
+    monkeypatch.setattr("cari_lib.tabular.report.splits.MOST_ROWS", 700)
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame({"x": generator.normal(size=300), "site": ["a", "b"] * 150})
+    table["y"] = table["x"] + generator.normal(size=300) > 0
+    how = {"methods": ["logistic"], "parents": False, "progress": False}
+    with pytest.warns(UserWarning, match="each held-out environment gets 1 seed"):
+        report = make_report(table, "y", "site", **how)
+    full = make_report(table, "y", "site", seeds=5, **how)
+    for found, seeds in ((report, 1), (full, 5)):
+        assert found.results.groupby("split")["seed"].nunique().to_dict() == {
+            "iid": 5,
+            "ood": seeds,
+        }
+    one, five = (
+        each.scores.query("split == 'ood' and metric == 'auc' and method == 'logistic'")
+        for each in (report, full)
+    )
+    np.testing.assert_allclose(
+        one[["mean", "low", "high"]], five[["mean", "low", "high"]], atol=0.01
+    )
+
+
+def test_the_small_environments_of_a_large_table_share_models_that_saw_none_of_them(monkeypatch):
+    monkeypatch.setattr("cari_lib.tabular.report.splits.MOST_ROWS", 700)
+    generator, fitted, fit = np.random.default_rng(0), [], Boosting.fit
+    monkeypatch.setattr(Boosting, "fit", lambda *given: fitted.append(given[1]) or fit(*given))
+    table = pd.DataFrame({"site": np.repeat(list("abcd"), [200, 200, 20, 20])})
+    table["x"] = generator.normal(size=440)
+    table["y"] = table["x"] + generator.normal(size=440) > 0
+    with pytest.warns(UserWarning, match="small environments .*c.*d.* are held out together"):
+        report = make_report(
+            table, "y", "site", methods=["logistic"], parents=False, progress=False
+        )
+    assert len(fitted) == 3 * (5 + 3) and len(fitted[-1]) == 320  # four fifths of a and b
+    tested = report.predictions.query("split == 'ood' and method == 'boosting'")
+    assert (table["site"][tested["row"]].to_numpy() == tested["task"]).all() and len(tested) == 440

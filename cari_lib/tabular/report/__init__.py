@@ -42,7 +42,7 @@ def make_report(
     time: str | Sequence[str] | Literal[False] | None = None,
     methods: Any = None,
     selection: str = "validation",
-    seeds: int = 5,
+    seeds: int | None = None,
     max_epochs: int = 100,
     radii: Sequence[float] = (0.1, 0.2, 0.4),
     parents: bool = True,
@@ -67,7 +67,8 @@ def make_report(
             gets three settings that suit the table. An instance, or a list of them, is its own.
         selection: how every method chooses its setting and epoch: "validation", "leave_one_out",
             "last" or "oracle".
-        seeds: how many splits. The first five test every row once.
+        seeds: how many splits. The first five test every row once. None is five, and on a large
+            table fewer for each held-out environment.
         max_epochs: the most that a network given by name or class may take.
         radii: those of the attack curves, in standard deviations; none skips the attacks.
         parents: whether to call `find_parents`.
@@ -81,7 +82,8 @@ def make_report(
     """
     for option in reading:
         check_choice("option", option, (field.name for field in fields(Options)))
-    seeds, max_epochs = check_count("seeds", seeds), check_count("max_epochs", max_epochs)
+    seeds = None if seeds is None else check_count("seeds", seeds)
+    max_epochs = check_count("max_epochs", max_epochs)
     radii = sorted({check_number("each of radii", beta, above=True) for beta in as_list(radii)})
     where = resolve_device(device)
     times = [folded(name) for name in as_list(time)] if time is not False else []
@@ -105,7 +107,7 @@ def make_report(
     scores, differences, gaps, by_seed = summarise(problem, predictions, units)
     report = Report(
         name,
-        describing.describe(problem, seeds),
+        describing.describe(problem, len(plans[""])),
         cautions + more + measured.cautions,
         rescored(measured.results, by_seed).assign(dataset=name),
         *found,

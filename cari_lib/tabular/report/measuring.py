@@ -1,6 +1,7 @@
 """Run every method on every split as a study, and score the setting that the rule chooses."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,11 +13,11 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from cari_lib.datasets.dataset import AdaptationDataset, Dataset, Rows
-from cari_lib.footprint import find_footprint
 from cari_lib.helpers.checks import check_choice
 from cari_lib.helpers.devices import one_thread
 from cari_lib.helpers.wording import quoted
 from cari_lib.methods import IRM, Causal, Method
+from cari_lib.methods.causal import footprint_of
 from cari_lib.robustness.evaluation import logits_of
 from cari_lib.studies.baselines import Predictor
 from cari_lib.studies.records import Record
@@ -61,15 +62,23 @@ def measure(
     _require_usable(selection, problem, plans)
     found = _Findings(cautions=list(_privileges(methods, selection)))
     runs = sum(map(len, plans.values())) * sum(map(len, methods.values()))
+    # Environments that are held out together share their models, unless those see test rows.
+    uses, sees_test_rows = Counter(map(_training_rows, plans.values())), bool(found.cautions)
     with (
         one_thread(),
         threadpool_limits(1),
         tqdm(total=runs, unit="run", disable=not progress) as bar,
     ):
+        kept: dict[bytes, list[list[_Candidate]]] = {}
         for name, splits in plans.items():
-            task = _Task(problem, splits, name, found)
-            task.score(task.train(methods, selection, device, bar), () if name else radii)
-            del task  # before the next one's rows are made
+            task, key = _Task(problem, splits, name, found), _training_rows(splits)
+            if key in kept:
+                bar.update(len(splits) * sum(map(len, methods.values())))
+            tried = kept.get(key) or task.train(methods, selection, device, bar)
+            task.score(tried, () if name else radii)
+            if uses[key] > 1 and not sees_test_rows:
+                kept[key] = tried
+            del task, tried  # before the next one's rows are made
     names = dict.fromkeys(("method", "split", "task"), "category")
     return Measurements(
         pd.DataFrame(found.rows, columns=COLUMNS).dropna(subset="value").reset_index(drop=True),
@@ -77,6 +86,10 @@ def measure(
         pd.concat(found.predictions, ignore_index=True).astype(names | {"seed": "int16"}),
         pd.DataFrame(found.chosen).astype({"epoch": "Int64"}),
     )
+
+
+def _training_rows(splits: Sequence[Split]) -> bytes:
+    return b"".join(split.train.tobytes() + split.validation.tobytes() for split in splits)
 
 
 def _require_usable(
@@ -216,8 +229,7 @@ class _Task:
                 self.found.rows += _rows(scores, place | threat | {"beta": beta})
         self.found.predictions.append(_predictions(run, self.splits[seed].test, test, logits))
         self.found.chosen.append(
-            run
-            | {"selection": trial.selection, "settings_tried": len(tried), "setting": setting}
+            {**run, "selection": trial.selection, "settings_tried": len(tried), "setting": setting}
             | {"epoch": record.get("best_epoch")}
             | {"saw_target_inputs": getattr(trial.method, "adapts", False)}
         )
@@ -246,7 +258,7 @@ class _Task:
         return not reason
 
     def _check_assumptions(self, rows: Rows) -> None:
-        if doubts := find_footprint(rows.features, rows.labels, rows.environment).warnings:
+        if doubts := footprint_of(rows).warnings:
             found = f"On the first seed's rows, the causal method warns: {'. Also, '.join(doubts)}."
             action = "Its scores stand as measured, but do not show that it found the causes."
             self._caution("assumption", found, action)

@@ -9,11 +9,13 @@ import pandas as pd
 from cari_lib.datasets.dataset import Dataset, Rows
 from cari_lib.helpers.wording import quoted
 from cari_lib.tabular.estimators.preprocessing import Preprocessor
+from cari_lib.tabular.reading.names import counted
 from cari_lib.tabular.report.problem import FEWEST_HELD_OUT, LabelledTable
 from cari_lib.tabular.report.traps import FOLDS, Caution
 from cari_lib.tabular.splits import split_rows
 
 BLOCKS = 4  # in each period that is tested
+MOST_ROWS = 1_500_000  # to train on, over all held-out environments and their seeds
 
 
 class Split(NamedTuple):
@@ -22,12 +24,19 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def plan_splits(problem: LabelledTable, seeds: int) -> tuple[dict[str, list[Split]], list[Caution]]:
+def plan_splits(
+    problem: LabelledTable, seeds: int | None
+) -> tuple[dict[str, list[Split]], list[Caution]]:
     """Each seed's split, for each environment that is held out; under "", for held-out rows.
 
     Seeds take turns among five folds, so the first five test every row once. In time, they take
-    turns among the five last tenths of the rows, and train on what came before.
+    turns among the five last tenths of the rows, and train on what came before. With None there
+    are five, but on a large table fewer for each held-out environment, whose test rows they share.
     """
+    affordable = max(MOST_ROWS // (len(problem.labels) * max(len(problem.environments), 1)), 1)
+    most = affordable if seeds is None and problem.dependence.times is None else seeds
+    seeds = seeds or FOLDS
+    each = min(most or seeds, seeds)
     plan = _at_random if problem.dependence.times is None else _in_time
     plans, cautions = {"": plan(problem, seeds, None)}, []
     if not plans[""]:
@@ -36,22 +45,39 @@ def plan_splits(problem: LabelledTable, seeds: int) -> tuple[dict[str, list[Spli
             "before the rows to test on. Set time to a finer column, or time=False if the rows "
             "are independent."
         )
-    small = []
+    small, minor = [], _minor_environments(problem) if each < seeds else []
+    shared = _at_random(problem, each, np.isin(problem.sites, minor)) if len(minor) > 1 else []
+    shared = _evened(shared, problem.labels) if shared else []
     for number, name in enumerate(problem.environments):
         if (held := problem.sites == number).sum() < FEWEST_HELD_OUT:
             small.append(name)
-        elif splits := plan(problem, seeds, held):
+        elif shared and number in minor:
+            plans[name] = [split._replace(test=np.flatnonzero(held)) for split in shared]
+        elif splits := plan(problem, each, held):
             plans[name] = splits
         else:
             found = f"Without the environment {quoted([name])}, too few rows or classes are left"
             found += " before its own." if problem.dependence.time else "."
             cautions.append(Caution("not held out", "", found, "It is never held out."))
+    if each < seeds and len(plans) > 1:
+        found = f"The table is large, so each held-out environment gets {counted(each, 'seed')}."
+        if shared:
+            names = quoted([problem.environments[number] for number in minor], 50)
+            found += f" The small environments {names} are held out together."
+        cautions.append(Caution("fewer seeds", "", found, f"Set seeds={seeds} to train them all."))
     if small:
         found = f"Fewer than {FEWEST_HELD_OUT} rows are in the environment {quoted(small, 50)}."
         cautions.append(
             Caution("not held out", "", found, "Such an environment is never held out.")
         )
     return {task: _evened(splits, problem.labels) for task, splits in plans.items()}, cautions
+
+
+def _minor_environments(problem: LabelledTable) -> list[int]:
+    """The smallest, as far as they make up a tenth of the rows."""
+    sizes = np.bincount(problem.sites)
+    order = np.argsort(sizes, kind="stable")
+    return sorted(order[np.cumsum(sizes[order]) <= sizes.sum() / 10].tolist())
 
 
 def sampling_units(problem: LabelledTable, splits: list[Split]) -> np.ndarray:
