@@ -103,7 +103,7 @@ say(
 # | 10 | [Shifted MNIST](10_shifted_mnist.ipynb) | Can a network learn a digit's shape when its position gives it away? |
 # | 11 | [Photographs](11_photographs.ipynb) | What carries over from paintings to sketches? |
 # | 12 | [Finding the causes](12_finding_causes.ipynb) | What is the least that we must add to the data? |
-# | 13 | [Your own data](13_your_data.ipynb) | How do I get from a table, or a new loss, to a fair comparison? |
+# | 13 | [Your own data](13_your_data.ipynb) | How do I get from a table, or [a new loss](13_your_method.ipynb), to a fair comparison? |
 # | 14 | [The scorecard](14_scorecard.ipynb) | Which claims can I rely on? |
 #
 # You need not read it in order.

@@ -6,7 +6,7 @@ import pytest
 
 from cari_lib import load_dataset, load_results
 from cari_lib.datasets import is_at_hand
-from cari_lib.studies import read_records
+from cari_lib.studies import read_records, run_study
 from cari_lib.studies.catalogue import STUDIES
 from cari_lib.studies.results import RESULTS_DIR
 from cari_lib.studies.selection import CELL
@@ -22,8 +22,12 @@ def test_a_study_is_stored_as_it_is_defined(study, dataset):
     trials = [t.describe() for t in STUDIES[study].trials(dataset, STUDIES[study].seeds[dataset])]
     folder = RESULTS_DIR / study
     records = [r for r in read_records(folder) if r["dataset"] == dataset]
-    stored = {json.dumps({name: record[name] for name in trials[0]}) for record in records}
-    defined = set(map(json.dumps, trials))
+    names = sorted(set().union(*trials))  # an option at its default is left out
+    stored, defined = (
+        {json.dumps([each.get(name) for name in names], sort_keys=True) for each in described}
+        for described in (records, trials)
+    )
+    assert not any("source" in record for record in records), "an edited method was stored"
     assert stored <= defined and len(stored) == len(records), "some records are out of date"
     assert stored == defined, "run `make reproduce`"
     # Simulated rows may differ in their last bit on another processor.
@@ -44,3 +48,24 @@ def test_the_headline_has_one_row_for_each_seed_and_cell():
 
 def test_the_records_stay_small():
     assert sum(path.stat().st_size for path in RESULTS_DIR.rglob("*.jsonl")) < 10_000_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("study", "dataset", "method"),
+    [
+        ("benchmarks", "coat", "cari"),
+        ("brackets", "coat", "ib"),
+        ("causes_celeba", "shifted_celeba", "causal"),
+        ("mnist_weights", "shifted_mnist", "dann"),
+    ],
+)
+def test_a_stored_run_comes_out_again(study, dataset, method):
+    """Short runs, since a long one can amplify another processor's rounding."""
+    if not is_at_hand(dataset):
+        pytest.skip(f"needs {dataset}")
+    trial = next(t for t in STUDIES[study].trials(dataset, 1) if t.method.name == method)
+    (new,) = run_study([trial], device="cpu", progress=False)
+    (old,) = (r for r in read_records(RESULTS_DIR / study) if r["key"] == new["key"])
+    for split, scores in old["scores"].items():
+        assert new["scores"][split]["auc"] == pytest.approx(scores["auc"], abs=0.02)
