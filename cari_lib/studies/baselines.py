@@ -60,7 +60,9 @@ class Logistic(Baseline):
         def design(rows: Rows) -> sparse.csr_array:
             columns = enumerate(schema.id_counts)
             one_hot = [sparse.eye_array(n, format="csr")[rows.ids[:, j]] for j, n in columns]
-            return sparse.hstack([sparse.csr_array(rows.features, dtype=float), *one_hot], "csr")
+            blocks = np.array_split(rows.features, len(rows) // 4096 + 1)  # to spare memory
+            features = sparse.vstack([sparse.csr_array(b, dtype=float) for b in blocks], "csr")
+            return sparse.hstack([features, *one_hot], "csr")
 
         model = logistic_regression(self.c).fit(design(rows), rows.labels)
         return lambda new: over_all_classes(model.predict_proba(design(new)), model, schema)

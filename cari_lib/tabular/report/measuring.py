@@ -1,7 +1,6 @@
 """Run every method on every split as a study, and score the setting that the rule chooses."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -63,22 +62,22 @@ def measure(
     found = _Findings(cautions=list(_privileges(methods, selection)))
     runs = sum(map(len, plans.values())) * sum(map(len, methods.values()))
     # Environments that are held out together share their models, unless those see test rows.
-    uses, sees_test_rows = Counter(map(_training_rows, plans.values())), bool(found.cautions)
+    sharing: dict[object, list[str]] = {}
+    for name, splits in plans.items():
+        sharing.setdefault(name if found.cautions else _training_rows(splits), []).append(name)
     with (
         one_thread(),
         threadpool_limits(1),
         tqdm(total=runs, unit="run", disable=not progress) as bar,
     ):
-        kept: dict[bytes, list[list[_Candidate]]] = {}
-        for name, splits in plans.items():
-            task, key = _Task(problem, splits, name, found), _training_rows(splits)
-            if key in kept:
-                bar.update(len(splits) * sum(map(len, methods.values())))
-            tried = kept.get(key) or task.train(methods, selection, device, bar)
-            task.score(tried, () if name else radii)
-            if uses[key] > 1 and not sees_test_rows:
-                kept[key] = tried
-            del task, tried  # before the next one's rows are made
+        for together in sharing.values():
+            tried: list[list[_Candidate]] = []
+            for name in together:
+                task = _Task(problem, plans[name], name, found)
+                bar.update(sum(map(len, tried)))
+                tried = tried or task.train(methods, selection, device, bar)
+                task.score(tried, () if name else radii)
+                del task  # before the next one's rows are made
     names = dict.fromkeys(("method", "split", "task"), "category")
     return Measurements(
         pd.DataFrame(found.rows, columns=COLUMNS).dropna(subset="value").reset_index(drop=True),

@@ -77,6 +77,7 @@ def _minor_environments(problem: LabelledTable) -> list[int]:
     """The smallest, as far as they make up a tenth of the rows."""
     sizes = np.bincount(problem.sites)
     order = np.argsort(sizes, kind="stable")
+    order = order[sizes[order] >= FEWEST_HELD_OUT]
     return sorted(order[np.cumsum(sizes[order]) <= sizes.sum() / 10].tolist())
 
 
