@@ -77,8 +77,7 @@ def as_tensor(name: str, values: Any, device: torch.device) -> Tensor:
         "target": torch.get_default_dtype(),
         "randomized": torch.bool,
     }
-    values = np.require(values, requirements="CW")
-    return torch.as_tensor(values, dtype=kinds.get(name, torch.int64)).to(device)
+    return torch.tensor(np.ascontiguousarray(values), dtype=kinds.get(name, torch.int64)).to(device)
 
 
 def block_rows(schema: Schema) -> int:
