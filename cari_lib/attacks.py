@@ -20,15 +20,13 @@ Map = Callable[[Tensor], Tensor]
 Radius = float | Tensor
 
 
-def ascend(
-    slope: Map, start: Tensor, project: Map, norm: str, stride: Radius, steps: int
-) -> Tensor:
+def ascend(slope: Map, start: Tensor, project: Map, norm: str, stride: float, steps: int) -> Tensor:
     """Take the steepest step of length `stride` in each row, project it back, and repeat."""
     point, tiny = start, torch.finfo(start.dtype).tiny ** 0.5
     for _ in range(steps):
         gradient = slope(point)
         steepest = gradient.sign() if norm == "inf" else F.normalize(gradient, dim=1, eps=tiny)
-        point = project(point + stride * steepest)
+        point = project(point.add(steepest, alpha=stride))
     return point
 
 
@@ -37,18 +35,20 @@ def plain_pgd(
 ) -> Tensor:
     """The perturbation of each row that raises its loss most (lowers it, with `sign=-1`)."""
 
-    @torch.enable_grad()
+    z, beta = z.detach(), float(beta)
+
     def slope(delta: Tensor) -> Tensor:
         delta = delta.detach().requires_grad_()
-        loss = F.cross_entropy(head(z.detach() + delta), y, reduction="sum")
-        return torch.autograd.grad(loss, delta)[0]
+        return torch.autograd.grad(F.cross_entropy(head(z + delta), y, reduction="sum"), delta)[0]
 
     def into_ball(delta: Tensor) -> Tensor:
         if norm == "inf":
-            return delta.clamp_min(-beta).clamp_max(beta)
-        return delta * (beta / delta.norm(dim=1, keepdim=True).clamp(min=1e-30)).clamp(max=1)
+            return delta.clamp(-beta, beta)
+        return delta * (beta / delta.norm(dim=1, keepdim=True)).clamp(max=1)
 
-    return ascend(slope, torch.zeros_like(z), into_ball, norm, sign * REACH * beta / steps, steps)
+    stride, start = sign * REACH * beta / steps, torch.zeros_like(z)
+    with torch.enable_grad():
+        return ascend(slope, start, into_ball, norm, stride, steps if beta else 0)
 
 
 def pgd(

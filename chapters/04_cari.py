@@ -715,7 +715,7 @@ patient = {"batch_size": 64, "max_epochs": 40, "patience": 40}
 worlds = [load_dataset("synthetic", seed) for seed in range(3)]
 pair = [with_model(method, MyCaRI) for method in (Base(**patient), CaRI(**patient, **weights))]
 runs = [Run(method, w, seed) for method in pair for seed, w in enumerate(worlds)]
-fits = train(runs, device=device)
+fits = train(runs, device=device, threads=2)
 
 drop = pd.DataFrame(
     {"method": fit.run.method.name, "seed": fit.run.seed, "split": split}
@@ -1056,7 +1056,7 @@ sweep = pd.DataFrame(
     {"method": fit.run.method.name, "weight": fit.run.method.kl_weight}
     | {split: evaluate(fit, rows)["auc"] for split, rows in toy.tests.items()}
     | {"spread": encode(fit, toy.validation).var(axis=0).mean() ** 0.5}
-    for fit in train(runs, device=device)
+    for fit in train(runs, device=device, threads=2)
 )
 
 # %% tags=["solution", "hide-input"]

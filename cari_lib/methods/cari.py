@@ -108,11 +108,10 @@ class PlainCaRI(Model):
 
         Attacked AUC alone would not do: it can be zero at every epoch, and then chooses nothing.
         """
-        logits = [self(batch.x, batch.ids)]
-        if self.robust:
-            z = self.represent(batch.x, batch.ids)
-            logits.append(self.head(self.attack(self.head, z, batch.y, sign=1)))
-        return logits, batch.y
+        if not self.robust:
+            return super().validate(batch)
+        z = self.represent(batch.x, batch.ids)
+        return [self.head(z), self.head(self.attack(self.head, z, batch.y, sign=1))], batch.y
 
     def encoder_layers(self) -> list[nn.Module]:
         return [self.trunk, nn.ELU(), self.mean, nn.ELU()]

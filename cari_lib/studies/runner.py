@@ -2,8 +2,8 @@
 
 import uuid
 import warnings
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing
 from functools import lru_cache, partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from tqdm import tqdm
 from cari_lib.datasets import REGISTERED
 from cari_lib.datasets.source import Source
 from cari_lib.helpers.checks import check_count
-from cari_lib.helpers.devices import keep_freed_memory, one_thread, resolve_device
+from cari_lib.helpers.devices import keep_freed_memory, resolve_device
 from cari_lib.methods import Method
 from cari_lib.studies.baselines import Predictor
 from cari_lib.studies.measuring import OnTrial, measure_stack, require_same_code
@@ -21,7 +21,7 @@ from cari_lib.studies.records import Record, read_records, sort_records, store_r
 from cari_lib.studies.trials import Job, Trial, make_jobs
 from cari_lib.training import Fit
 from cari_lib.training.compiling import Graphs
-from cari_lib.training.loop import plan_stacks, runs_to_compile
+from cari_lib.training.loop import plan_stacks, runs_to_compile, side_by_side
 
 Work = list[tuple[list[Job], bool]]  # each stack, and whether to compile it
 
@@ -123,21 +123,17 @@ def _require_own_names(trials: Sequence[Trial]) -> None:
 def _here(
     stacks: Work, device: str, threads: int, announce: OnTrial
 ) -> Generator[Record, None, None]:
-    """Tracing for the compiler patches PyTorch for a while, so nothing runs beside it."""
-    graphs, beside = Graphs(), [s for s, compiled in stacks if threads > 1 and not compiled]
-    for stack, compiled in stacks:
-        if compiled or not beside:
-            yield from measure_stack(stack, device, graphs if compiled else None, announce)
-    # The last are usually the longest, and baselines are fitted one by one anyway.
-    parts = [s for s in beside[::-1] if isinstance(s[0].method, Method)]
-    parts += [[job] for s in beside for job in s if not isinstance(job.method, Method)]
-    with one_thread(), ThreadPoolExecutor(threads) as pool:
-        futures = [pool.submit(list, measure_stack(s, device, None, announce)) for s in parts]
-        try:
-            for future in as_completed(futures):
-                yield from future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+    graphs = Graphs()
+    if threads > 1:  # the last are usually the longest, and baselines are fitted one by one anyway
+        single = [
+            ([job], False) for s, _ in stacks for job in s if not isinstance(job.method, Method)
+        ]
+        stacks = [work for work in stacks[::-1] if isinstance(work[0][0].method, Method)] + single
+
+    def work(stack: list[Job], compiled: bool) -> Iterator[Record]:
+        return measure_stack(stack, device, graphs if compiled else None, announce)
+
+    return side_by_side(work, stacks, threads)
 
 
 @lru_cache(maxsize=1)

@@ -29,9 +29,9 @@ PUBLISHED = Path(__file__).with_name("published.json")  # a digest of each modul
 LATE_STEP = 10_000  # past most warm-ups
 
 
-def source_of(kind: type) -> str:
+def source_of(kind: type, edits: dict[str, str] | None = None) -> str:
     """A digest of the code, or "" for one of the library's classes as it was published."""
-    edits = library_edits(kind)
+    edits = library_edits(kind) if edits is None else edits
     return fingerprint([kind, edits]) if edits or is_users(kind) else ""
 
 

@@ -125,7 +125,10 @@ class Job:
 def make_jobs(trials: Sequence[Trial]) -> list[Job]:
     """Holds one data set at a time, since a study's would not all fit in memory."""
     kinds = {type(trial.method) for trial in trials}
-    code, jobs = {kind: (source_of(kind), library_edits(kind)) for kind in kinds}, {}
+    code, jobs = (
+        {k: (source_of(k, edits), edits) for k in kinds for edits in [library_edits(k)]},
+        {},
+    )
     for group, data in _by_data(trials):
         rules = {trial.selection for trial in group}
         judged = {selection: judged_on(data, selection) for selection in rules}

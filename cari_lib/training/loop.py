@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from cari_lib.helpers.checks import check_choice
-from cari_lib.helpers.devices import resolve_device
+from cari_lib.helpers.checks import check_choice, check_count
+from cari_lib.helpers.devices import one_thread, resolve_device
 from cari_lib.methods.method import Model, copy_of
 from cari_lib.training.batches import Batches, Run
 from cari_lib.training.compiling import Graphs, compile_stack, repays_compiling
@@ -68,20 +69,48 @@ def train(
     device: str | torch.device = "auto",
     progress: bool = True,
     compile: bool | str = "auto",
+    threads: int = 1,
 ) -> list[Fit]:
     """Train any runs, as stacks where their code allows. The fits come in the runs' order.
 
     `compile` is True, False, or "auto" to compile where there is enough work to repay it.
+    `threads` stacks train at a time.
     """
     device, fits, graphs = resolve_device(device), dict[Run, Fit](), Graphs()
     long = runs_to_compile({run: len(run.data.train) for run in runs}, compile)
+    stacks = [(stack, stack[0] in long) for stack in plan_stacks(runs, device.type)]
     with tqdm(total=len(runs), unit="run", disable=not progress) as bar:
-        for stack in plan_stacks(runs, device.type):
-            compiled = graphs if stack[0] in long else None
-            for fit in train_stack(stack, device, lambda *_: bar.update(0), compiled):
-                fits[fit.run] = fit
-                bar.update()
+
+        def work(stack: list[Run], compiled: bool) -> Iterator[Fit]:
+            return train_stack(
+                stack, device, lambda *_: bar.update(0), graphs if compiled else None
+            )
+
+        for fit in side_by_side(work, stacks, threads):
+            fits[fit.run] = fit
+            bar.update()
     return [fits[run] for run in runs]
+
+
+def side_by_side(
+    work: Callable[[Any, bool], Iterator[Any]], stacks: Sequence[tuple[Any, bool]], threads: int
+) -> Generator[Any, None, None]:
+    """All that `work` yields for each stack, and whether it is compiled.
+
+    Tracing for the compiler patches PyTorch for a while, so nothing runs beside that.
+    """
+    several = check_count("threads", threads) > 1
+    for stack, compiled in stacks:
+        if compiled or not several:
+            yield from work(stack, compiled)
+    if several:
+        with one_thread(), ThreadPoolExecutor(threads) as pool:
+            futures = [pool.submit(list, work(s, False)) for s, compiled in stacks if not compiled]
+            try:
+                for future in as_completed(futures):
+                    yield from future.result()
+            finally:
+                pool.shutdown(cancel_futures=True)
 
 
 def _groups(runs: Sequence[Any]) -> list[list[Any]]:

@@ -109,10 +109,10 @@ class Stack:
 
     def map(self, job: Job, state: Tensors, batch: Tensors) -> Any:
         def one_run(state: Tensors, batch: Tensors) -> Any:
-            tensors = {name: self._turn(name, tensor) for name, tensor in state.items()}
-            arguments = job, {name: tensors.pop(name) for name in self.varied}, Batch(**batch)
-            return functional_call(self.caller, tensors, arguments, tie_weights=self.tied)
+            arguments = job, {name: state.pop(name) for name in self.varied}, Batch(**batch)
+            return functional_call(self.caller, state, arguments, tie_weights=self.tied)
 
+        state = {name: self._turn(name, tensor) for name, tensor in state.items()}
         if len(self.models) > 1:
             return vmap(one_run)(state, batch)
         # The last run to go on is twice as fast without `vmap`.
