@@ -99,13 +99,17 @@ def side_by_side(
 
     Tracing for the compiler patches PyTorch for a while, so nothing runs beside that.
     """
+
+    def whole(stack: Any) -> list[Any]:
+        return list(work(stack, False))
+
     several = check_count("threads", threads) > 1
     for stack, compiled in stacks:
         if compiled or not several:
             yield from work(stack, compiled)
     if several:
         with one_thread(), ThreadPoolExecutor(threads) as pool:
-            futures = [pool.submit(list, work(s, False)) for s, compiled in stacks if not compiled]
+            futures = [pool.submit(whole, s) for s, compiled in stacks if not compiled]
             try:
                 for future in as_completed(futures):
                     yield from future.result()
