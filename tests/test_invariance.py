@@ -62,7 +62,7 @@ def test_the_loss_and_every_gradient_are_the_definition_s(method):
 @pytest.mark.parametrize("runs", [1, 2])
 def test_after_the_warm_up_adam_takes_a_first_step_again(runs):
     """Whatever the gradient's size, a first step moves each weight by the learning rate."""
-    data, method = small_data(), IRM(**SMALL, warm_up=3, learning_rate=0.01)
+    data, method = small_data(), IRM(**SMALL, warm_up=3, learning_rate=0.01, keep_last=True)
     biases = []
     for steps in (2, 3, 4):
         stack = [Run(replace(method, max_epochs=steps), data, seed) for seed in range(runs)]
@@ -85,7 +85,10 @@ def test_the_penalties_leave_an_effect_that_base_leans_on():
     tests = {"ood": coloured([0.9], 2)}
     data = Dataset("c", Schema(2, (), 2), *(coloured([0.05, 0.25], s) for s in (0, 1)), tests)
     settings = SMALL | {"batch_size": 3000, "learning_rate": 0.01, "max_epochs": 120}
-    methods = [Base(patience=99, **settings), *(k(warm_up=30, **settings) for k in (IRM, VREx))]
+    methods = [
+        Base(patience=99, **settings),
+        *(k(warm_up=30, keep_last=True, **settings) for k in (IRM, VREx)),
+    ]
     fits = train([Run(method, data) for method in methods], progress=False)
     base, irm, v_rex = (evaluate(fit, tests["ood"]) for fit in fits)
     assert base["auc"] < 0.3 and irm["accuracy"] > 0.7 and v_rex["accuracy"] > 0.7
